@@ -45,7 +45,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/blockcache/**", "!$test"]
           deny: *ours
-          allow: [pcfs/s3src, pcfs/internal/metrics]
+          allow: [pcfs/s3src, pcfs/internal/footer, pcfs/internal/metrics]
         prefetch:
           list-mode: lax
           files: ["${base-path}/internal/prefetch/**", "!$test"]

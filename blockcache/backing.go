@@ -81,8 +81,8 @@ func (c *Cache) readUnseen(f *file) {
 	}
 	f.proof.counted = true
 	for _, s := range f.slots {
-		if s.heat.ahead {
-			c.noteRead(f.obj, s.index, 0, s.size())
+		if s.heat.ahead != 0 {
+			c.noteRead(f.obj, s.index*SlotSize, s.size())
 		}
 	}
 }
@@ -146,7 +146,7 @@ func (c *Cache) verifyFilled() {
 		return
 	}
 	for f := range c.disk.filled {
-		if c.exposing && f.complete() && !f.proven() && f.bytes > 16*BlockSize {
+		if c.exposing && f.complete() && !f.proven() && f.bytes > 16*SlotSize {
 			c.startProof(f)
 		}
 	}
@@ -177,7 +177,7 @@ func (c *Cache) startProof(f *file) {
 func (c *Cache) verify(f *file) (stamp, bool) {
 	v := f.obj.version
 	s, err := c.dir.restamp(f.id)
-	buf := getBuffer(BlockLen(v, 0))
+	buf := getBuffer(min(v.Size, SlotSize))
 	defer putBuffer(buf)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -186,12 +186,12 @@ func (c *Cache) verify(f *file) (stamp, bool) {
 		c.dropFile(f)
 	}
 	ok := err == nil
-	for i := int64(0); err == nil && i < BlockCount(v); i++ {
+	for i := int64(0); err == nil && i*SlotSize < v.Size; i++ {
 		slot := f.slots[i]
 		if c.closed || f.dropped || slot == nil {
 			return s, false
 		}
-		ok = slot.readable && c.readSlot(slot, buf[:slot.size()], 0) && ok
+		ok = slot.held == slot.all() && c.readSlot(slot, buf[:slot.size()], i*SlotSize) && ok
 	}
 	return s, ok
 }

@@ -10,32 +10,6 @@ import (
 	"pcfs/s3src"
 )
 
-const (
-	// BlockSize is the unit of fetching, storing and eviction. Blocks are
-	// aligned, and only an object's last one is shorter.
-	BlockSize = 1 << 20
-
-	// A chunk is the unit of checksums: a 4 KiB read checks 16 KiB, and one
-	// uint64 has a bit for each chunk of a block.
-	chunkSize = BlockSize / 64
-	pageSize  = 4 << 10
-)
-
-// BlockCount returns the number of blocks in v.
-func BlockCount(v s3src.Version) int64 { return (v.Size + BlockSize - 1) / BlockSize }
-
-// BlockLen returns the length of one block of v.
-func BlockLen(v s3src.Version, index int64) int64 { return min(BlockSize, v.Size-index*BlockSize) }
-
-// Span returns the indexes from first up to, not including, end.
-func Span(first, end int64) []int64 {
-	blocks := make([]int64, 0, max(0, end-first))
-	for i := first; i < end; i++ {
-		blocks = append(blocks, i)
-	}
-	return blocks
-}
-
 // A Block is a pooled buffer with one block's bytes. Its maker fills Data;
 // from the first Checksum or Deliver on, Data must not change.
 type Block struct {
@@ -103,14 +77,16 @@ func (b *Block) seal() {
 	}
 }
 
-// checksums holds a little-endian CRC-32C for each chunk of a block.
+// checksums holds a little-endian CRC-32C for each chunk of a block, or of a slot.
 type checksums []byte
 
-func sumsLen(blockLen int64) int { return 4 * int((blockLen+chunkSize-1)/chunkSize) }
+func sumsLen(n int64) int { return 4 * int(ceilDiv(n, chunkSize)) }
 
-// match checks data, which starts at the chunk boundary off of the block.
-func (s checksums) match(off int64, data []byte) bool {
-	for s = s[off/chunkSize*4:]; len(data) > 0; s = s[4:] {
+// from returns a slot's checksums from the chunk at an offset of the object.
+func (s checksums) from(off int64) checksums { return s[off%SlotSize/chunkSize*4:] }
+
+func (s checksums) match(data []byte) bool {
+	for ; len(data) > 0; s = s[4:] {
 		n := min(chunkSize, len(data))
 		if crc(data[:n]) != binary.LittleEndian.Uint32(s) {
 			return false
@@ -121,10 +97,3 @@ func (s checksums) match(off int64, data []byte) bool {
 }
 
 func crc(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
-
-// chunksFrom has a bit for each chunk whose first byte lies in [off, off+n).
-// Reads that do not overlap share no bit, however they are aligned.
-func chunksFrom(off, n int64) uint64 {
-	first, end := (off+chunkSize-1)/chunkSize, (off+n+chunkSize-1)/chunkSize
-	return (uint64(1)<<end - 1) &^ (uint64(1)<<first - 1)
-}

@@ -92,6 +92,7 @@ type objectName struct{ bucket, key string }
 // referenced or has a block in memory or on disk.
 type object struct {
 	version     s3src.Version
+	blockSize   int64
 	tablet      int64
 	refs        int // open Files, and calls in progress
 	opens       int
@@ -104,15 +105,27 @@ type object struct {
 	unproven bool
 }
 
+func (o *object) blockLen(index int64) int64 {
+	return min(o.blockSize, o.version.Size-index*o.blockSize)
+}
+
+// slotOf returns the index of the slot that a block lies in.
+func (o *object) slotOf(index int64) int64 { return index * o.blockSize / SlotSize }
+
+// chunksOf returns a block's place in its slot.
+func (o *object) chunksOf(index int64) chunks {
+	return chunksFrom(index*o.blockSize, o.blockLen(index))
+}
+
 // Open takes the cache directory for this process and loads its index.
 func Open(cfg Config) (*Cache, error) {
-	if cfg.Size < BlockSize {
+	if cfg.Size < SlotSize {
 		return nil, errors.New("the cache must hold at least one 1 MiB block; raise --cache-size")
 	}
 	if cfg.BlockMemory == 0 {
 		cfg.BlockMemory = 176 << 20
 	}
-	cfg.BlockMemory = max(cfg.BlockMemory, 16*BlockSize)
+	cfg.BlockMemory = max(cfg.BlockMemory, 16*SlotSize)
 	if cfg.IndexMemory == 0 {
 		cfg.IndexMemory = 96 << 20
 	}
@@ -143,7 +156,7 @@ func Open(cfg Config) (*Cache, error) {
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.register()
-	if most := cfg.IndexMemory / slotCost(BlockSize) * BlockSize; most < cfg.Size {
+	if most := cfg.IndexMemory / slotCost(SlotSize) * SlotSize; most < cfg.Size {
 		cfg.Log.Warn("the memory limit lets the cache index less than --cache-size; raise --memory-limit", "usable_gib", most>>30)
 	}
 	c.load()
@@ -204,7 +217,7 @@ func (c *Cache) find(v s3src.Version) *object {
 func (c *Cache) acquire(v s3src.Version) *object {
 	o := c.find(v)
 	if o == nil {
-		o = &object{version: v, tablet: s3src.TabletID(v.Key)}
+		o = &object{version: v, blockSize: BlockSize(v), tablet: s3src.TabletID(v.Key)}
 		name := objectName{v.Bucket, v.Key}
 		c.objects[name] = append(c.objects[name], o)
 	}

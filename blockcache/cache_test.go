@@ -3,36 +3,37 @@ package blockcache_test
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
-
 	"pcfs/blockcache"
 	"pcfs/s3src"
 )
 
-const mib = blockcache.BlockSize
+const mib = blockcache.SlotSize
 
 type bucket struct {
-	objects map[s3src.Version][]byte
-	gets    atomic.Int64
+	objects     map[s3src.Version][]byte
+	gets, bytes atomic.Int64
 }
 
 func (b *bucket) ReadRange(_ context.Context, v s3src.Version, off, n int64) (io.ReadCloser, error) {
 	b.gets.Add(1)
+	b.bytes.Add(n)
 	return io.NopCloser(bytes.NewReader(b.objects[v][off : off+n])), nil
+}
+
+func (b *bucket) put(key string, size int64) s3src.Version {
+	v := s3src.Version{Bucket: "b", Key: key, ETag: "1", Size: size}
+	b.objects[v] = make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(len(b.objects))}).Read(b.objects[v])
+	return v
 }
 
 func check(t *testing.T, err error) {
@@ -45,8 +46,9 @@ func check(t *testing.T, err error) {
 func expect(t *testing.T, c *blockcache.Cache, v s3src.Version, off int64, want []byte) {
 	f := c.Open(v)
 	defer f.Close()
-	view, err := f.Read(t.Context(), make([]byte, len(want)), off)
-	if err != nil || !bytes.Equal(view.Data, want) {
+	buf := make([]byte, len(want))
+	view, err := f.Read(t.Context(), buf, off, blockcache.Range{Start: off, End: off + int64(len(want))})
+	if err != nil || !bytes.Equal(buf[:view.CopyTo(buf)], want) {
 		t.Errorf("%s: wrong bytes in %d from %d, or an error: %v", v, len(want), off, err)
 	}
 	view.Release()
@@ -57,9 +59,7 @@ func TestEveryPathGivesTheStoredBytesUnderPressure(t *testing.T) {
 	b := &bucket{objects: map[s3src.Version][]byte{}}
 	var versions []s3src.Version
 	for i, size := range []int64{1, mib - 1, mib, 3*mib + 5, 17 * mib} {
-		v := s3src.Version{Bucket: "b", Key: string(rune('a' + i)), ETag: "1", Size: size}
-		b.objects[v], versions = make([]byte, size), append(versions, v)
-		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(b.objects[v])
+		versions = append(versions, b.put(fmt.Sprint(i), size), b.put(fmt.Sprint(i, ".parquet"), size))
 	}
 	cfg := blockcache.Config{Dir: t.TempDir(), Size: 6 * mib, BlockMemory: 24 * mib, IndexMemory: mib, Bucket: b}
 	for round := range uint64(2) {
@@ -69,7 +69,7 @@ func TestEveryPathGivesTheStoredBytesUnderPressure(t *testing.T) {
 		for worker := range uint64(4) {
 			workers.Go(func() {
 				random := rand.New(rand.NewPCG(round, worker))
-				for range 60 {
+				for range 100 {
 					act(t, c, random, b, versions[random.IntN(len(versions))])
 					if used := c.Stats().Used; used > cfg.Size {
 						t.Errorf("the cache holds %d bytes", used)
@@ -90,11 +90,11 @@ func act(t *testing.T, c *blockcache.Cache, random *rand.Rand, b *bucket, v s3sr
 	case 1:
 		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(5))*time.Millisecond)
 		t.Cleanup(cancel)
-		c.Prefetch(ctx, v, blockcache.Span(off/mib, blockcache.BlockCount(v)), blockcache.MaxRun, blockcache.Priority(random.IntN(3)))
+		c.Prefetch(ctx, v, []blockcache.Range{{Start: off, End: v.Size}}, blockcache.StripeSize, blockcache.Priority(random.IntN(3)))
 	case 2:
-		err := c.Serve(t.Context(), v, []int64{off / mib}, random.IntN(2) == 0, func(block *blockcache.Block) error {
+		err := c.Serve(t.Context(), v, []int64{off / blockcache.BlockSize(v)}, random.IntN(2) == 0, func(block *blockcache.Block) error {
 			defer block.Release()
-			if !bytes.Equal(block.Data, data[block.Index*mib:][:blockcache.BlockLen(v, block.Index)]) {
+			if !bytes.Equal(block.Data, data[block.Index*blockcache.BlockSize(v):][:blockcache.BlockLen(v, block.Index)]) {
 				t.Errorf("%s: served wrong bytes as block %d", v, block.Index)
 			}
 			return nil
@@ -107,34 +107,26 @@ func act(t *testing.T, c *blockcache.Cache, random *rand.Rand, b *bucket, v s3sr
 	}
 }
 
-// This spells format 1 out, so that a change to it cannot go unnoticed.
-func TestFormat1Opens(t *testing.T) {
-	home := filepath.Join(t.TempDir(), "pcfs-cache")
-	check(t, os.MkdirAll(home+"/blocks", 0o700))
-	check(t, os.WriteFile(home+"/FORMAT", []byte("pcfs cache 1\n"), 0o600))
-	check(t, os.WriteFile(home+"/blocks/00000000000000ab.blk", []byte("123456789"), 0o600))
-	db, err := badger.Open(badger.DefaultOptions(home + "/index").WithLogger(nil).WithCompression(options.None))
-	check(t, err)
-	for key, body := range map[string]string{
-		"00000000000000ab":                      "0000000000000009" + "0000000000000000" + hex.EncodeToString([]byte("b\x00e\x00d/a")),
-		"00000000000000ab" + "0000000000000000": "0000000000000001" + "01" + "839206e3",
+func TestParquetBlocksAreFetchedOnceAndKeptApart(t *testing.T) {
+	const block = 128 << 10
+	b := &bucket{objects: map[s3src.Version][]byte{}}
+	v := b.put("a.parquet", 2*mib+5)
+	cfg := blockcache.Config{Dir: t.TempDir(), Size: 8 * mib, Bucket: b}
+	for _, step := range []struct{ off, n, fetched int64 }{
+		{block + 1, 10, block},
+		{5*block - 1, 2, 3 * block},
+		{2 * mib, 5, 3*block + 5},
+		{block, block, 3*block + 5},
+		{0, v.Size, v.Size},
+		{0, v.Size, v.Size},
 	} {
-		k, _ := hex.DecodeString(key)
-		v, _ := hex.DecodeString(body)
-		table := crc32.MakeTable(crc32.Castagnoli)
-		v = binary.BigEndian.AppendUint32(v, crc32.Checksum(k, table)^crc32.Checksum(v, table))
-		check(t, db.Update(func(txn *badger.Txn) error { return txn.Set(k, v) }))
-	}
-	check(t, db.Close())
-
-	v := s3src.Version{Bucket: "b", Key: "d/a", ETag: "e", Size: 9}
-	b := &bucket{objects: map[s3src.Version][]byte{v: []byte("123456789")}}
-	c, err := blockcache.Open(blockcache.Config{Dir: filepath.Dir(home), Size: mib, Bucket: b})
-	check(t, err)
-	expect(t, c, v, 0, b.objects[v])
-	check(t, c.Close())
-	if n := b.gets.Load(); n != 0 {
-		t.Errorf("%d GETs for a cached block", n)
+		c, err := blockcache.Open(cfg)
+		check(t, err)
+		expect(t, c, v, step.off, b.objects[v][step.off:][:step.n])
+		check(t, c.Close())
+		if used := c.Stats().Used; b.bytes.Load() != step.fetched || used != (step.fetched+4095)&^4095 {
+			t.Errorf("after %+v, %d bytes have been fetched and the cache uses %d", step, b.bytes.Load(), used)
+		}
 	}
 }
 

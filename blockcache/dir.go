@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,16 +16,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The cache directory, format 1. All of it lies in one folder of our own, so
+// The cache directory, format 2. All of it lies in one folder of our own, so
 // that --cache-dir may name a folder that holds other things.
 //
-//	pcfs-cache/FORMAT           "pcfs cache 1", and the lock
+//	pcfs-cache/FORMAT           "pcfs cache 2", and the lock
 //	pcfs-cache/CACHEDIR.TAG     tells backup tools to skip it
 //	pcfs-cache/blocks/<id>.blk  a sparse file for each object version
 //	pcfs-cache/index/           Badger; see index.go
 const (
 	homeName    = "pcfs-cache"
-	formatLine  = "pcfs cache 1\n"
+	formatLine  = "pcfs cache 2\n"
 	cacheDirTag = "Signature: 8a477f597d28d172789f06886806bc55\n"
 )
 
@@ -78,7 +79,7 @@ func (d *directory) claim() (err error) {
 		return err
 	}
 	var format int
-	if _, err := fmt.Sscanf(string(line), "pcfs cache %d\n", &format); err == nil && format > 1 {
+	if _, err := fmt.Sscanf(string(line), "pcfs cache %d\n", &format); err == nil && format > 2 {
 		return fmt.Errorf("it has format %d, from a newer pcfs", format)
 	}
 	if string(line) != formatLine {
@@ -127,31 +128,32 @@ func (d *directory) with(id uint64, flags int, op func(fd int) error) error {
 	return nil
 }
 
-// read fills part from within a block of length size, checking every chunk it touches.
-func (d *directory) read(id uint64, index, size int64, sums checksums, part []byte, within int64) error {
-	from := within / chunkSize * chunkSize
-	to := min(size, (within+int64(len(part))+chunkSize-1)/chunkSize*chunkSize)
+// read fills part from off, checking every chunk that it touches against the
+// checksums of a slot that ends at slotEnd.
+func (d *directory) read(id uint64, off int64, part []byte, sums checksums, slotEnd int64) error {
+	from := off / chunkSize * chunkSize
+	to := min(slotEnd, ceilDiv(off+int64(len(part)), chunkSize)*chunkSize)
 	buf := part
 	if to-from != int64(len(part)) {
 		buf = getBuffer(to - from)
 		defer putBuffer(buf)
 	}
 	return d.with(id, unix.O_RDONLY, func(fd int) error {
-		if err := transfer(unix.Pread, fd, buf, index*BlockSize+from); err != nil {
+		if err := transfer(unix.Preadv, fd, [][]byte{buf}, from); err != nil {
 			return err
 		}
-		if !sums.match(from, buf) {
-			return fmt.Errorf("block %d fails its checksum", index)
+		if !sums.from(from).match(buf) {
+			return fmt.Errorf("the %d bytes from %d fail their checksum", len(buf), from)
 		}
 		if len(buf) != len(part) {
-			copy(part, buf[within-from:])
+			copy(part, buf[off-from:])
 		}
 		return nil
 	})
 }
 
-// write passes the page cache by if direct is set, and the disk and the buffer's alignment allow it.
-func (d *directory) write(id uint64, b *Block, create, direct bool) error {
+// write passes the page cache by if direct is set, and the disk and the buffers' alignment allow it.
+func (d *directory) write(id uint64, off int64, data [][]byte, create, direct bool) error {
 	flags := unix.O_WRONLY
 	if create {
 		flags |= unix.O_CREAT
@@ -159,7 +161,7 @@ func (d *directory) write(id uint64, b *Block, create, direct bool) error {
 			return err
 		}
 	}
-	put := func(fd int) error { return transfer(unix.Pwrite, fd, b.Data, b.Index*BlockSize) }
+	put := func(fd int) error { return transfer(unix.Pwritev, fd, slices.Clone(data), off) }
 	if direct {
 		if err := d.with(id, flags|unix.O_DIRECT, put); !errors.Is(err, unix.EINVAL) {
 			return err
@@ -168,16 +170,23 @@ func (d *directory) write(id uint64, b *Block, create, direct bool) error {
 	return d.with(id, flags, put)
 }
 
-func transfer(op func(int, []byte, int64) (int, error), fd int, buf []byte, off int64) error {
-	for len(buf) > 0 {
-		switch n, err := op(fd, buf, off); {
+// transfer reads or writes all of bufs, and edits the list as it goes.
+func transfer(op func(int, [][]byte, int64) (int, error), fd int, bufs [][]byte, off int64) error {
+	for len(bufs) > 0 {
+		n, err := op(fd, bufs, off)
+		switch {
 		case errors.Is(err, unix.EINTR):
+			continue
 		case err != nil:
 			return err
 		case n == 0:
 			return io.ErrUnexpectedEOF
-		default:
-			buf, off = buf[n:], off+int64(n)
+		}
+		for off += int64(n); len(bufs) > 0 && n >= len(bufs[0]); bufs = bufs[1:] {
+			n -= len(bufs[0])
+		}
+		if n > 0 {
+			bufs[0] = bufs[0][n:]
 		}
 	}
 	return nil
@@ -185,7 +194,7 @@ func transfer(op func(int, []byte, int64) (int, error), fd int, buf []byte, off 
 
 func (d *directory) punch(id uint64, index int64) error {
 	return d.with(id, unix.O_WRONLY, func(fd int) error {
-		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, index*BlockSize, BlockSize)
+		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, index*SlotSize, SlotSize)
 	})
 }
 

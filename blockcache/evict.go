@@ -11,7 +11,7 @@ func (c *Cache) evict(need int64, spareMain bool) bool {
 	defer c.diskMu.Unlock()
 	c.unlinkGarbage()
 	// A little more than is needed, so that a full cache evicts in batches.
-	slack := min(c.cfg.Size/128, 16*BlockSize)
+	slack := min(c.cfg.Size/128, 16*SlotSize)
 	spare := c.dir.spare()
 
 	c.mu.Lock()
@@ -35,11 +35,11 @@ func (c *Cache) evict(need int64, spareMain bool) bool {
 			c.dropFile(f)
 			continue
 		}
-		freed += diskCost(s.size())
-		s.setReadable(false)
+		freed += s.diskCost()
+		s.hold(0)
 		c.disk.dequeue(s)
 		delete(s.file.slots, s.index)
-		c.disk.used -= diskCost(s.size()) // no writer can take the room before the punch
+		c.disk.used -= s.diskCost() // no writer can take the room before the punch
 		holes = append(holes, s)
 	}
 	c.mu.Unlock()
@@ -55,7 +55,7 @@ func (c *Cache) evict(need int64, spareMain bool) bool {
 
 func (f *file) diskCost() (n int64) {
 	for _, s := range f.slots {
-		n += diskCost(s.size())
+		n += s.diskCost()
 	}
 	return n
 }
@@ -145,11 +145,11 @@ func (c *Cache) tidy() {
 func (c *Cache) expireUnread() {
 	for q := &c.disk.unread; len(*q) > 0; (*q)[0], *q = (unreadSlot{}), (*q)[1:] {
 		u := (*q)[0]
-		if u.slot.heat.ahead {
+		if unread := u.slot.heat.ahead & u.chunks; unread != 0 {
 			if time.Since(u.since) < idleLife {
 				return
 			}
-			c.count.prefetchDropped.Add(u.slot.size())
+			c.count.prefetchDropped.Add(unread.bytes(u.slot.size()))
 		}
 	}
 }

@@ -10,10 +10,6 @@ import (
 	"pcfs/s3src"
 )
 
-// MaxRun is the most blocks that one Fetch carries. No Fetch crosses a multiple
-// of it, so all nodes agree on the stripe that a Fetch belongs to.
-const MaxRun = 8
-
 var errClosed = errors.New("the cache is closed")
 
 // A Fetch is a run of adjacent blocks that someone has promised to deliver.
@@ -31,23 +27,25 @@ type Fetch struct {
 
 	// Guarded by cache.mu.
 	pending []*resident
-	mark    time.Time // of the start, or of the last delivery
+	arrived []*resident // waiting for the rest of their slot, to be written with it
+	mark    time.Time   // of the start, or of the last delivery
 	err     error
 }
 
 // claim starts fetches for those of blocks that are nowhere yet, in runs of at
-// most run. It stops where memory ends, and returns the blocks that are left.
+// most run bytes. It stops where memory ends, and returns the blocks that are left.
 //
 // Cancelling ctx abandons the fetches, so a reader passes the cache's own: one
 // interrupted read must not fail the others that wait for its block.
-func (c *Cache) claim(ctx context.Context, o *object, blocks []int64, cl class, run int) (left []int64) {
+func (c *Cache) claim(ctx context.Context, o *object, blocks []int64, cl class, run int64) (left []int64) {
 	for len(blocks) > 0 && !c.closed {
 		if o.has(blocks[0]) {
 			blocks = blocks[1:]
 			continue
 		}
 		n, cost := 0, int64(0)
-		for n < min(run, len(blocks), MaxRun-int(blocks[0]%MaxRun)) && blocks[n] == blocks[0]+int64(n) && !o.has(blocks[n]) {
+		most := int(min(run, StripeSize-blocks[0]*o.blockSize%StripeSize) / o.blockSize)
+		for n < min(most, len(blocks)) && blocks[n] == blocks[0]+int64(n) && !o.has(blocks[n]) {
 			cost += memoryCost(o, blocks[n])
 			n++
 		}
@@ -73,8 +71,11 @@ func (c *Cache) launch(ctx context.Context, o *object, blocks []int64, cl class)
 	}
 	for _, i := range blocks {
 		r := &resident{
-			obj: o, index: i, fetch: f, warmed: cl == warmUp, heat: heat{ahead: cl.ahead() || cl == peek},
+			obj: o, index: i, fetch: f, warmed: cl == warmUp,
 			ready: make(chan struct{}), written: make(chan struct{}),
+		}
+		if cl.ahead() || cl == peek {
+			r.heat.ahead = o.chunksOf(i)
 		}
 		o.resident[i] = r
 		f.pending = append(f.pending, r)
@@ -125,6 +126,7 @@ func (f *Fetch) finish(err error) {
 		}
 		f.pending = nil
 	}
+	f.writeArrived()
 	closeOnce(f.begun)
 	closeOnce(f.done)
 	c.fetches--
@@ -188,7 +190,7 @@ func (f *Fetch) Deliver(b *Block, from Origin) bool {
 	} else {
 		c.count.peerBytes.Add(n)
 	}
-	if r.heat.ahead {
+	if r.heat.ahead != 0 {
 		c.count.prefetched.Add(n)
 	}
 	c.cfg.Observe(Event{Kind: Delivered, Version: f.Version, Index: b.Index, From: from, Took: now.Sub(f.mark)})
@@ -200,8 +202,26 @@ func (f *Fetch) Deliver(b *Block, from Origin) bool {
 	if len(f.pending) == 0 {
 		close(f.done)
 	}
-	c.enqueueWrite(r)
+	c.writes.pending++
+	if len(f.arrived) > 0 && !f.arrived[len(f.arrived)-1].precedes(r) {
+		f.writeArrived()
+	}
+	if f.arrived = append(f.arrived, r); at == len(f.pending) || !r.precedes(f.pending[at]) {
+		f.writeArrived()
+	}
 	return true
+}
+
+// precedes reports whether next follows r directly, in the same slot.
+func (r *resident) precedes(next *resident) bool {
+	return next.index == r.index+1 && r.obj.slotOf(next.index) == r.obj.slotOf(r.index)
+}
+
+func (f *Fetch) writeArrived() {
+	if len(f.arrived) > 0 {
+		f.cache.enqueueWrite(f.arrived)
+		f.arrived = nil
+	}
 }
 
 // FromS3 reads the pending blocks from S3, with one request for each run of
@@ -224,8 +244,8 @@ func (f *Fetch) FromS3(ctx context.Context) error {
 
 func (f *Fetch) readRun(ctx context.Context, blocks []int64) error {
 	c, began := f.cache, time.Now()
-	off := blocks[0] * BlockSize
-	n := min(int64(len(blocks))*BlockSize, f.Version.Size-off)
+	off := blocks[0] * f.obj.blockSize
+	n := min(int64(len(blocks))*f.obj.blockSize, f.Version.Size-off)
 	c.count.s3Reads.Add(1)
 	body, err := c.cfg.Bucket.ReadRange(ctx, f.Version, off, n)
 	if err != nil {

@@ -76,7 +76,7 @@ func (c *Cache) share(cl class) int64 {
 	}
 }
 
-func memoryCost(o *object, index int64) int64 { return 1 << sizeClass(BlockLen(o.version, index)) }
+func memoryCost(o *object, index int64) int64 { return 1 << sizeClass(o.blockLen(index)) }
 
 // fits reports whether a class may take n bytes, after freeing idle blocks.
 func (c *Cache) fits(cl class, n int64) bool {
@@ -128,8 +128,8 @@ func (c *Cache) forget(r *resident) {
 	if r.state == gone {
 		return
 	}
-	if r.state == unstored && r.heat.ahead {
-		c.count.prefetchDropped.Add(BlockLen(r.obj.version, r.index))
+	if r.state == unstored && r.heat.ahead != 0 {
+		c.count.prefetchDropped.Add(r.obj.blockLen(r.index))
 	}
 	if r.idle != nil {
 		c.memory.idle.Remove(r.idle)
@@ -151,7 +151,7 @@ func (c *Cache) rest(r *resident) {
 	if r.state != stored && r.state != unstored || r.waiters > 0 {
 		return
 	}
-	if s := r.obj.slot(r.index); s != nil && (r.warmed || s.heat.read == chunksFrom(0, s.size())) {
+	if s := r.obj.slot(r.index); s != nil && (r.warmed || s.heat.read.covers(r.obj.chunksOf(r.index))) {
 		c.forget(r)
 		return
 	}

@@ -16,32 +16,36 @@ const (
 	maxHits        = 3
 )
 
-// heat is what readers have done with a block.
+// heat is what readers have done with a slot, or with a block not yet in one.
 type heat struct {
-	read  uint64 // chunks read at least once
+	read  chunks // at least once
+	ahead chunks // of blocks that were prefetched, and not yet read
 	hits  uint8  // reads of bytes that had been read before
-	ahead bool   // prefetched, and not yet read
 }
 
-// note records a read and reports whether it was the block's first hit.
-// Reading a block piece by piece is one use, not many.
-func (h *heat) note(chunks uint64) bool {
-	if h.read&chunks == 0 {
-		h.read |= chunks
+func (h *heat) add(other heat) {
+	*h = heat{h.read | other.read, h.ahead | other.ahead, max(h.hits, other.hits)}
+}
+
+// note records a read and reports whether it was the first hit. Reading a slot
+// piece by piece is one use, not many.
+func (h *heat) note(read chunks) bool {
+	if h.read&read == 0 {
+		h.read |= read
 		return false
 	}
-	h.read, h.hits = chunks, min(h.hits+1, maxHits)
+	h.read, h.hits = read, min(h.hits+1, maxHits)
 	return h.hits == 1
 }
 
 // policy accounts for the disk and chooses what leaves it, by S3-FIFO. A new
-// block waits in probation and moves to main only if it is read again, so a
-// scan of any size displaces at most probation's share. A block that returns
+// slot waits in probation and moves to main only if it is read again, so a
+// scan of any size displaces at most probation's share. A slot that returns
 // soon after its eviction skips probation, so a new working set gets in.
 type policy struct {
 	limit, used        int64 // used counts dropped files until they are unlinked
 	metaLimit, meta    int64
-	blocks, files      int64
+	slots, files       int64
 	probation, main    queue
 	seq, savedSeq      uint64
 	ghosts             *simplelru.LRU[ghost, struct{}]
@@ -62,8 +66,9 @@ type ghost struct {
 }
 
 type unreadSlot struct {
-	slot  *slot
-	since time.Time
+	slot   *slot
+	chunks chunks
+	since  time.Time
 }
 
 func newPolicy(limit, metaLimit int64) policy {
@@ -75,11 +80,13 @@ func newPolicy(limit, metaLimit int64) policy {
 	}
 }
 
-func diskCost(blockLen int64) int64 { return (blockLen + pageSize - 1) / pageSize * pageSize }
+func diskCost(n int64) int64 { return ceilDiv(n, pageSize) * pageSize }
+
+func (s *slot) diskCost() int64 { return diskCost(s.room.bytes(s.size())) }
 
 // slotCost and fileCost estimate the memory of the structures, map entries and
 // ghost behind each.
-func slotCost(blockLen int64) int64  { return 300 + int64(sumsLen(blockLen)) }
+func slotCost(slotLen int64) int64   { return 300 + int64(sumsLen(slotLen)) }
 func fileCost(v s3src.Version) int64 { return 700 + int64(len(v.Key)) }
 
 func (p *policy) hasRoom(n int64) bool { return p.used+n <= p.limit && p.meta < p.metaLimit }
@@ -109,9 +116,9 @@ func (p *policy) pin(f *file) { p.pinned[f], p.dirtyFiles[f] = struct{}{}, struc
 // admit gives a new slot its room.
 func (p *policy) admit(s *slot, hot bool) {
 	s.file.slots[s.index] = s
-	p.used += diskCost(s.size())
+	p.used += s.diskCost()
 	p.meta += slotCost(s.size())
-	p.blocks++
+	p.slots++
 	if hot || p.ghosts.Len() > 0 && p.ghosts.Remove(ghostOf(s)) {
 		p.push(&p.main, s)
 	} else {
@@ -119,12 +126,21 @@ func (p *policy) admit(s *slot, hot bool) {
 	}
 }
 
-func (p *policy) noteWritten(s *slot, warmed bool) {
+// grow gives an admitted slot room for more chunks.
+func (p *policy) grow(s *slot, more chunks) {
+	cost := diskCost((more &^ s.room).bytes(s.size()))
+	s.room |= more
+	if p.used += cost; s.place != nil {
+		s.queue.bytes += cost
+	}
+}
+
+func (p *policy) noteWritten(s *slot, written chunks, warmed bool) {
 	if warmed {
 		s.heat.hits = maxHits
 	}
-	if s.heat.ahead {
-		p.unread = append(p.unread, unreadSlot{s, time.Now()})
+	if s.heat.ahead&written != 0 {
+		p.unread = append(p.unread, unreadSlot{s, written, time.Now()})
 	}
 	if s.file.complete() {
 		p.filled[s.file] = struct{}{}
@@ -134,20 +150,20 @@ func (p *policy) noteWritten(s *slot, warmed bool) {
 func (p *policy) dequeue(s *slot) {
 	p.lift(s)
 	p.meta -= slotCost(s.size())
-	p.blocks--
+	p.slots--
 	delete(p.dirtySlots, s)
 }
 
 func (p *policy) push(q *queue, s *slot) {
 	p.seq++
 	s.queue, s.place, s.seq = q, q.slots.PushBack(s), p.seq
-	q.bytes += diskCost(s.size())
+	q.bytes += s.diskCost()
 }
 
 func (p *policy) lift(s *slot) {
 	if s.place != nil {
 		s.queue.slots.Remove(s.place)
-		s.queue.bytes -= diskCost(s.size())
+		s.queue.bytes -= s.diskCost()
 		s.place = nil
 	}
 }
@@ -168,13 +184,13 @@ func (p *policy) touchFile(f *file, onlyReader bool) {
 	whole := f.complete()
 	for _, s := range f.slots {
 		hot := s.heat.hits > 0 || s.queue == &p.main
-		if (whole || hot) && !s.heat.ahead && s.heat.note(chunksFrom(0, s.size())) {
+		if (whole || hot) && s.heat.note(s.held&^s.heat.ahead) {
 			p.markDirty(s)
 		}
 	}
 }
 
-// victim returns the next block to evict, or nil if none may go. With
+// victim returns the next slot to evict, or nil if none may go. With
 // spareMain it takes from main only once probation is empty.
 func (p *policy) victim(spareMain bool) *slot {
 	for {
@@ -191,7 +207,7 @@ func (p *policy) victim(spareMain bool) *slot {
 		case s.file.pinned() || s.file.backings > 0:
 			p.lift(s)
 			p.parked[s.file] = struct{}{}
-		case s.heat.hits > 0 && s.readable:
+		case s.heat.hits > 0 && s.held != 0:
 			if q == &p.main {
 				s.heat.hits--
 			}
@@ -199,7 +215,7 @@ func (p *policy) victim(spareMain bool) *slot {
 			p.push(&p.main, s)
 		default:
 			if q == &p.probation && s.heat.read != 0 {
-				p.ghosts.Resize(int(max(1, p.blocks)))
+				p.ghosts.Resize(int(max(1, p.slots)))
 				p.ghosts.Add(ghostOf(s), struct{}{})
 			}
 			return s

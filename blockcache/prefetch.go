@@ -33,19 +33,25 @@ type prefetchJob struct {
 	ctx     context.Context
 	version s3src.Version
 	blocks  []int64
-	run     int
+	run     int64
 }
 
-// Prefetch queues blocks of v, to be fetched in requests of at most run blocks
-// when memory is free. It never waits. Cancelling ctx drops what has not arrived.
-func (c *Cache) Prefetch(ctx context.Context, v s3src.Version, blocks []int64, run int, p Priority) {
+// Prefetch queues ranges of v, to be fetched in requests of
+// at most run bytes when memory is free. It never waits. Cancelling ctx drops
+// what has not arrived.
+func (c *Cache) Prefetch(ctx context.Context, v s3src.Version, ranges []Range, run int64, p Priority) {
+	var blocks []int64
+	for _, r := range ranges {
+		blocks = append(blocks, r.blocks(v)...)
+	}
+	slices.Sort(blocks)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(blocks) == 0 || len(c.ahead.jobs[p]) >= maxQueued {
 		return
 	}
-	run = min(max(run, 1), MaxRun, int(c.share(speculative)/BlockSize/2))
-	c.ahead.jobs[p] = append(c.ahead.jobs[p], &prefetchJob{ctx, v, slices.Clone(blocks), run})
+	run = max(SlotSize, min(run, c.share(speculative)/2))
+	c.ahead.jobs[p] = append(c.ahead.jobs[p], &prefetchJob{ctx, v, slices.Compact(blocks), run})
 	c.pump()
 }
 
@@ -55,8 +61,8 @@ func (c *Cache) Peek(ctx context.Context, v s3src.Version, buf []byte, off int64
 	c.mu.Lock()
 	f := &File{cache: c, obj: c.acquire(v), class: peek}
 	c.mu.Unlock()
-	view, err := f.Read(ctx, buf, off)
-	copy(buf, view.Data)
+	view, err := f.Read(ctx, buf, off, Range{off, off + int64(len(buf))})
+	view.CopyTo(buf)
 	view.Release()
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -46,21 +46,21 @@ func (f *File) Close() {
 	c.release(f.obj)
 }
 
-// Begin fetches a block if nothing of the file is cached, and waits for the
+// Begin fetches a range if nothing of the file is cached, and waits for the
 // reply to start. So an open usually finds a replaced object, at no extra
 // round trip, while the kernel can still retry it unseen.
-func (f *File) Begin(ctx context.Context, index int64) error {
-	c, o := f.cache, f.obj
+func (f *File) Begin(ctx context.Context, first Range) error {
+	c, o, blocks := f.cache, f.obj, first.blocks(f.obj.version)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for o.version.Size > 0 && !o.holdsAny() {
-		if left := c.claim(c.ctx, o, []int64{index}, demand, 1); len(left) > 0 {
+		if left := c.claim(c.ctx, o, blocks, demand, StripeSize); len(left) > 0 {
 			if err := c.awaitMemory(ctx); err != nil {
 				return err
 			}
 			continue
 		}
-		fetch := o.resident[index].fetch
+		fetch := o.resident[blocks[0]].fetch
 		if err := c.await(ctx, fetch.begun); err != nil {
 			return err
 		}
@@ -80,70 +80,81 @@ func (o *object) holdsAny() bool {
 	return o.file != nil && o.file.bytes > 0
 }
 
-// A View is the result of a read. Data is valid until Release.
+// A View is the result of a read. Its parts are valid until Release.
 type View struct {
-	Data  []byte
-	block *Block
+	Parts  [][]byte
+	blocks []*Block
+}
+
+// CopyTo joins the parts in buf, which may be the one that Read was given.
+func (v View) CopyTo(buf []byte) (n int) {
+	for _, part := range v.Parts {
+		n += copy(buf[n:], part)
+	}
+	return n
 }
 
 // Release must be called once.
 func (v View) Release() {
-	if v.block != nil {
-		v.block.Release()
+	for _, b := range v.blocks {
+		b.Release()
 	}
 }
 
-// Read returns len(buf) bytes from off, or as many as the file has. They are
-// in buf, or in the cache's own memory where that saves a copy.
-func (f *File) Read(ctx context.Context, buf []byte, off int64) (View, error) {
-	buf = buf[:max(0, min(int64(len(buf)), f.obj.version.Size-off))]
-	last := (off + int64(len(buf)) - 1) / BlockSize
-	for done := int64(0); done < int64(len(buf)); {
-		index, within := (off+done)/BlockSize, (off+done)%BlockSize
-		part := buf[done:min(int64(len(buf)), done+BlockSize-within)]
-		b, err := f.readBlock(ctx, part, index, within, last)
+// Read returns len(buf) bytes from off, or as many as the file has. Each part is
+// in its place in buf, or in the cache's own memory where that saves a copy. A
+// miss fetches around, which must contain the read.
+func (f *File) Read(ctx context.Context, buf []byte, off int64, around Range) (view View, err error) {
+	end := min(off+int64(len(buf)), f.obj.version.Size)
+	for at := off; at < end; {
+		part, b, err := f.readPart(ctx, buf[at-off:end-off], at, around)
 		if err != nil {
+			view.Release()
 			return View{}, err
 		}
-		if b != nil {
-			data := b.Data[within:][:len(part)]
-			if len(part) == len(buf) {
-				return View{data, b}, nil
-			}
-			copy(part, data)
-			b.Release()
+		if view.Parts = append(view.Parts, part); b != nil {
+			view.blocks = append(view.blocks, b)
 		}
-		done += int64(len(part))
+		at += int64(len(part))
 	}
-	return View{Data: buf}, nil
+	return view, nil
 }
 
-// readBlock fills part from the disk, or returns the block if it is in memory.
-// A miss also fetches the blocks up to last, which the same read needs.
-func (f *File) readBlock(ctx context.Context, part []byte, index, within, last int64) (*Block, error) {
+// readPart returns some of the bytes from off: in buf if they are on disk, or in
+// a retained block.
+func (f *File) readPart(ctx context.Context, buf []byte, off int64, around Range) ([]byte, *Block, error) {
 	c, o := f.cache, f.obj
+	index := off / o.blockSize
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
 		if r := o.resident[index]; r != nil {
 			b, err := c.join(ctx, r)
-			if b != nil {
-				f.noteRead(index, within, int64(len(part)))
-				c.rest(r)
+			if err != nil {
+				return nil, nil, err
 			}
-			if b != nil || err != nil {
-				return b, err
+			if b == nil {
+				continue
 			}
+			part := b.Data[off%o.blockSize:]
+			if part = part[:min(len(part), len(buf))]; f.class == demand {
+				c.noteRead(o, off, int64(len(part)))
+			}
+			c.rest(r)
+			return part, b, nil
 		} else if s := o.slot(index); s != nil {
-			if c.readSlot(s, part, within) {
-				if f.noteRead(index, within, int64(len(part))) {
-					c.count.diskBytes.Add(int64(len(part)))
-				}
-				return nil, nil
+			part := buf[:min(int64(len(buf)), s.held.runFrom(off))]
+			if !c.readSlot(s, part, off) {
+				continue
 			}
-		} else if c.claim(c.ctx, o, Span(index, last+1), f.class, 2); !o.has(index) {
+			if f.class == demand {
+				c.noteRead(o, off, int64(len(part)))
+				c.count.diskBytes.Add(int64(len(part)))
+			}
+			return part, nil, nil
+		} else if c.claim(c.ctx, o, around.blocks(o.version), f.class, 2*SlotSize); !o.has(index) {
 			if err := c.awaitMemory(ctx); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 		}
 	}
@@ -171,12 +182,12 @@ func (c *Cache) join(ctx context.Context, r *resident) (*Block, error) {
 	return nil, r.err
 }
 
-// readSlot drops mu to read and check a part of a block on disk. On failure
-// the slot is no longer readable.
-func (c *Cache) readSlot(s *slot, part []byte, within int64) bool {
-	sums, size := s.sums, s.size()
+// readSlot drops mu to read and check bytes of s, from an offset of the object.
+// On failure the slot holds nothing.
+func (c *Cache) readSlot(s *slot, part []byte, off int64) bool {
+	sums, end := s.sums, s.index*SlotSize+s.size()
 	c.mu.Unlock()
-	err := c.dir.read(s.file.id, s.index, size, sums, part, within)
+	err := c.dir.read(s.file.id, off, part, sums, end)
 	c.mu.Lock()
 	if err != nil {
 		c.spoil(s, err)
@@ -184,31 +195,28 @@ func (c *Cache) readSlot(s *slot, part []byte, within int64) bool {
 	return err == nil
 }
 
-func (f *File) noteRead(index, within, n int64) (counted bool) {
-	if f.class == demand {
-		f.cache.noteRead(f.obj, index, within, n)
-	}
-	return f.class == demand
-}
-
-func (c *Cache) noteRead(o *object, index, within, n int64) {
+// noteRead takes bytes of one slot if they are on disk, or else of one block.
+func (c *Cache) noteRead(o *object, off, n int64) {
 	var h *heat
-	s := o.slot(index)
+	first, last := off/o.blockSize, (off+n-1)/o.blockSize
+	s := o.slot(first)
 	if s != nil {
 		h = &s.heat
-	} else if r := o.resident[index]; r != nil {
+	} else if r := o.resident[first]; r != nil {
 		h = &r.heat
 	} else {
 		return
 	}
-	if h.ahead {
-		h.ahead = false
-		c.count.prefetchUsed.Add(BlockLen(o.version, index))
+	for i := first; h.ahead != 0 && i <= last; i++ {
+		if block := o.chunksOf(i); h.ahead&block != 0 {
+			h.ahead &^= block
+			c.count.prefetchUsed.Add(o.blockLen(i))
+		}
 	}
 	if h.read == 0 {
 		o.unproven = true
 	}
-	if h.note(chunksFrom(within, n)) && s != nil {
+	if h.note(chunksFrom(off, n)) && s != nil {
 		c.disk.markDirty(s)
 	}
 	if s != nil {

@@ -11,12 +11,14 @@ import (
 	"pcfs/s3src"
 )
 
-// The index's records, format 1. Integers are big-endian, so that a file's
-// record sorts just before those of its blocks. Each value ends with a CRC-32C
+// The index's records. Integers are big-endian, so that a file's
+// record sorts just before those of its slots. Each value ends with a CRC-32C
 // of the key and the rest of the value.
 //
 //	id:8          size:8 pinned-until:8 bucket NUL etag NUL key
-//	id:8 index:8  seq:8 hot:1 checksums
+//	id:8 index:8  seq:8 hot:1 checksums [chunks:8]
+//
+// The set of chunks is left out of a full slot, the only kind that format 1 had.
 
 var be = binary.BigEndian
 
@@ -56,20 +58,32 @@ func parseFileRecord(body []byte) (v s3src.Version, pinnedUntil time.Time, ok bo
 }
 
 func slotRecord(s *slot) record {
-	value := be.AppendUint64(make([]byte, 0, 13+len(s.sums)), s.seq)
-	value = append(value, s.heat.hits)
-	return sealRecord(slotKey(s.file.id, s.index), append(value, s.sums...))
+	value := be.AppendUint64(make([]byte, 0, 21+len(s.sums)), s.seq)
+	value = append(append(value, s.heat.hits), s.sums...)
+	if s.room != s.all() {
+		value = be.AppendUint64(value, uint64(s.room))
+	}
+	return sealRecord(slotKey(s.file.id, s.index), value)
 }
 
 func parseSlotRecord(f *file, index int64, body []byte) *slot {
-	v := f.obj.version
-	if index < 0 || index >= BlockCount(v) || len(body) != 9+sumsLen(BlockLen(v, index)) {
+	if index < 0 || index >= ceilDiv(f.obj.version.Size, SlotSize) {
 		return nil
 	}
-	return &slot{
-		file: f, index: index, seq: be.Uint64(body), sums: bytes.Clone(body[9:]),
-		heat: heat{hits: min(body[8], maxHits), read: 1},
+	s := &slot{file: f, index: index}
+	end := 9 + sumsLen(s.size())
+	switch len(body) {
+	case end:
+		s.room = s.all()
+	case end + 8:
+		s.room = chunks(be.Uint64(body[end:]))
 	}
+	if s.room == 0 || !s.all().covers(s.room) {
+		return nil
+	}
+	s.seq, s.sums = be.Uint64(body), bytes.Clone(body[9:end])
+	s.heat = heat{hits: min(body[8], maxHits), read: s.room & -s.room} // its first chunk stands for what was read
+	return s
 }
 
 // A loader rebuilds the cache's state from records in key order.
@@ -121,7 +135,7 @@ func (c *Cache) load() {
 		seq := s.seq
 		c.disk.admit(s, s.heat.hits > 0)
 		s.seq, c.disk.seq = seq, seq
-		s.setReadable(true)
+		s.hold(s.room)
 	}
 	for _, f := range l.files {
 		// An earlier process may have passed a complete file through.

@@ -8,11 +8,11 @@ import (
 
 // FuzzRecords gives the loader a file's record and a block's, past their checksums.
 func FuzzRecords(f *testing.F) {
-	v := s3src.Version{Bucket: "b", Key: "d/a", ETag: "e", Size: BlockSize + 1}
+	v := s3src.Version{Bucket: "b", Key: "d/a", ETag: "e", Size: SlotSize + 1}
 	held := &file{id: 7, obj: &object{version: v}}
 	head := fileRecord(held)
-	for index, size := range []int64{BlockSize, 1} {
-		block := slotRecord(&slot{file: held, index: int64(index), sums: make(checksums, sumsLen(size))})
+	for index, size := range []int64{SlotSize, 1} {
+		block := slotRecord(&slot{file: held, index: int64(index), room: 1, sums: make(checksums, sumsLen(size))})
 		f.Add(head.key, head.value[:len(head.value)-4], block.key, block.value[:len(block.value)-4])
 	}
 	f.Fuzz(func(t *testing.T, key1, body1, key2, body2 []byte) {
@@ -30,7 +30,7 @@ func FuzzRecords(f *testing.F) {
 			t.Errorf("%d of 2 records are accounted for", n)
 		}
 		for _, s := range l.slots {
-			if s.size() < 1 || s.size() > BlockSize || len(s.sums) != sumsLen(s.size()) {
+			if s.size() < 1 || s.size() > SlotSize || len(s.sums) != sumsLen(s.size()) || s.room.bytes(s.size()) > s.size() {
 				t.Errorf("block %d has %d bytes, and %d of checksums", s.index, s.size(), len(s.sums))
 			}
 		}

@@ -47,7 +47,7 @@ func (c *Cache) serveFirst(ctx context.Context, o *object, blocks []int64, fill 
 	defer c.mu.Unlock()
 	for {
 		if fill {
-			c.claim(c.ctx, o, blocks, peerFill, MaxRun)
+			c.claim(c.ctx, o, blocks, peerFill, StripeSize)
 			o.hurry(blocks)
 		}
 		r, s := o.resident[index], o.slot(index)
@@ -59,7 +59,7 @@ func (c *Cache) serveFirst(ctx context.Context, o *object, blocks []int64, fill 
 				return b, err
 			}
 		case s != nil:
-			if b, err := c.serveSlot(ctx, s); b != nil || err != nil {
+			if b, err := c.serveStored(ctx, s, index); b != nil || err != nil {
 				return b, err
 			}
 		case !fill:
@@ -80,26 +80,26 @@ func (o *object) hurry(blocks []int64) {
 	}
 }
 
-// serveSlot drops mu to read a whole block. A peer's read does not make the
+// serveStored drops mu to read a whole block. A peer's read does not make the
 // block hot: another node's scan must not displace this node's working set.
-func (c *Cache) serveSlot(ctx context.Context, s *slot) (*Block, error) {
-	v := s.file.obj.version
-	cost := memoryCost(s.file.obj, s.index)
+func (c *Cache) serveStored(ctx context.Context, s *slot, index int64) (*Block, error) {
+	o := s.file.obj
+	cost, off := memoryCost(o, index), index*o.blockSize
 	c.mu.Unlock()
 	err := c.serving.Acquire(ctx, cost)
 	c.mu.Lock()
 	if err != nil {
 		return nil, err
 	}
-	b := NewBlock(v, s.index)
+	b := NewBlock(o.version, index)
 	// A transport may drop a broken stream's blocks without releasing them.
 	stop := context.AfterFunc(ctx, func() { c.serving.Release(cost) })
-	b.sums, b.freed = s.sums, func() {
+	b.sums, b.freed = s.sums.from(off)[:sumsLen(int64(len(b.Data)))], func() {
 		if stop() {
 			c.serving.Release(cost)
 		}
 	}
-	if !c.readSlot(s, b.Data, 0) {
+	if !c.readSlot(s, b.Data, off) {
 		b.Release()
 		return nil, nil
 	}
@@ -135,8 +135,10 @@ func (c *Cache) Hot(tablet int64) []Held {
 	for _, f := range files {
 		var blocks []int64
 		for i, s := range f.slots {
-			if s.readable && !s.heat.ahead {
-				blocks = append(blocks, i)
+			for _, block := range (Range{i * SlotSize, (i + 1) * SlotSize}).blocks(f.obj.version) {
+				if (s.held &^ s.heat.ahead).covers(f.obj.chunksOf(block)) {
+					blocks = append(blocks, block)
+				}
 			}
 		}
 		if slices.Sort(blocks); len(blocks) > 0 {

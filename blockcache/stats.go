@@ -63,7 +63,7 @@ func (c *Cache) register() {
 	}
 	m.Gauge("pcfs_cache_bytes", "Block data on disk.", locked(&c.disk.used))
 	m.Gauge("pcfs_cache_limit_bytes", "The limit on block data on disk.", func() int64 { return c.cfg.Size })
-	m.Gauge("pcfs_cache_blocks", "Blocks on disk.", locked(&c.disk.blocks))
+	m.Gauge("pcfs_cache_blocks", "Blocks on disk. Those of a Parquet file count once for each MiB that they lie in.", locked(&c.disk.slots))
 	m.Gauge("pcfs_cache_unwritten_blocks", "Fetched blocks on their way to the disk.", locked(&c.writes.pending))
 	m.Gauge("pcfs_block_memory_bytes", "Memory held by blocks in flight, unwritten or just read.", locked(&c.memory.used))
 }
@@ -80,7 +80,7 @@ func (c *Cache) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := Stats{
-		Limit: c.cfg.Size, Used: c.disk.used, Blocks: c.disk.blocks, Files: c.disk.files, Unwritten: c.writes.pending,
+		Limit: c.cfg.Size, Used: c.disk.used, Blocks: c.disk.slots, Files: c.disk.files, Unwritten: c.writes.pending,
 		S3Bytes: c.count.s3Bytes.Load(), PeerBytes: c.count.peerBytes.Load(), DiskBytes: c.count.diskBytes.Load(),
 	}
 	for f := range c.disk.pinned {
@@ -104,7 +104,7 @@ func (c *Cache) CachedBytes(v s3src.Version) (n int64) {
 	}
 	for i, r := range o.resident {
 		if r.state == unwritten && o.slot(i) == nil {
-			n += BlockLen(v, i)
+			n += o.blockLen(i)
 		}
 	}
 	return n
@@ -115,7 +115,7 @@ func (c *Cache) CachedBytes(v s3src.Version) (n int64) {
 func (c *Cache) S3Rate() int64 { return c.s3Rate.Load() }
 
 func (c *Cache) noteS3Rate(n int64, took time.Duration) {
-	if n < BlockSize {
+	if n < SlotSize {
 		return // a short read measures only the latency
 	}
 	rate := int64(float64(n) / took.Seconds())

@@ -11,7 +11,7 @@ import (
 	"pcfs/s3src"
 )
 
-// Warm puts up to MaxRun blocks of v on disk, from S3 alone, and returns how
+// Warm puts up to a stripe's worth of v's blocks on disk, from S3 alone, and returns how
 // many bytes were not there already. They start out hot, and none of v is
 // evicted before pinUntil.
 func (c *Cache) Warm(ctx context.Context, v s3src.Version, blocks []int64, pinUntil time.Time) (fetched int64, err error) {
@@ -28,7 +28,7 @@ func (c *Cache) Warm(ctx context.Context, v s3src.Version, blocks []int64, pinUn
 	c.checkFile(o.file)
 	for _, i := range blocks {
 		if o.slot(i) == nil {
-			fetched += BlockLen(v, i)
+			fetched += o.blockLen(i)
 		}
 	}
 	for at, i := range blocks {
@@ -36,7 +36,7 @@ func (c *Cache) Warm(ctx context.Context, v s3src.Version, blocks []int64, pinUn
 			return 0, err
 		}
 		s := o.slot(i)
-		s.heat.hits, s.heat.ahead = maxHits, false
+		s.heat.hits, s.heat.ahead = maxHits, s.heat.ahead&^o.chunksOf(i)
 		c.disk.markDirty(s)
 	}
 	return fetched, nil
@@ -52,9 +52,9 @@ func (c *Cache) Admit(versions []s3src.Version, bytes int64) error {
 	pinned, spare := c.Stats().Pinned, c.dir.spare()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	meta := bytes / BlockSize * slotCost(BlockSize)
+	meta := bytes / SlotSize * slotCost(SlotSize)
 	for _, v := range versions {
-		meta += fileCost(v) + slotCost(v.Size%BlockSize)
+		meta += fileCost(v) + slotCost(v.Size%SlotSize)
 		if o := c.find(v); o != nil && o.file != nil && o.file.pinned() {
 			pinned -= o.file.bytes
 		}
@@ -79,7 +79,7 @@ func (c *Cache) warmFirst(ctx context.Context, o *object, blocks []int64) error 
 		if r := o.resident[blocks[0]]; r != nil && r.state != fetching && r.state != unwritten {
 			c.forget(r) // the disk refused or lost it earlier
 		}
-		c.claim(ctx, o, blocks, warmUp, MaxRun)
+		c.claim(ctx, o, blocks, warmUp, StripeSize)
 		o.hurry(blocks)
 		r := o.resident[blocks[0]]
 		if r == nil {

@@ -36,7 +36,7 @@ func (f *FS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fu
 	h := &fileHandle{node: n, file: f.cfg.Cache.Open(v), stream: f.cfg.Prefetch.Open(v)}
 	ctx := newRequest(cancel, in.Pid)
 	defer ctx.end()
-	if err := h.file.Begin(ctx, prefetch.FirstBlock(v)); err != nil {
+	if err := h.file.Begin(ctx, prefetch.FirstRange(v)); err != nil {
 		h.close()
 		return f.failed("open", n.filePath(), err)
 	}
@@ -65,8 +65,8 @@ func (f *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.Rea
 	f.mu.RUnlock()
 	ctx := newRequest(cancel, in.Pid)
 	defer ctx.end()
-	h.stream.Read(ctx, int64(in.Offset), int64(in.Size))
-	view, err := h.file.Read(ctx, buf[:in.Size], int64(in.Offset))
+	around := h.stream.Read(ctx, int64(in.Offset), int64(in.Size))
+	view, err := h.file.Read(ctx, buf[:in.Size], int64(in.Offset), around)
 	if err != nil {
 		return nil, f.failed("read", h.node.filePath(), err)
 	}
@@ -76,13 +76,19 @@ func (f *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.Rea
 // A readResult holds the cache's memory until the reply has been written.
 type readResult struct{ view blockcache.View }
 
-func (r readResult) Bytes([]byte) ([]byte, fuse.Status) { return r.view.Data, fuse.OK }
-func (r readResult) Size() int                          { return len(r.view.Data) }
-func (r readResult) Done()                              { r.view.Release() }
+func (r readResult) Bytes(buf []byte) ([]byte, fuse.Status) { return buf[:r.view.CopyTo(buf)], fuse.OK }
+func (r readResult) Done()                                  { r.view.Release() }
+
+func (r readResult) Size() (n int) {
+	for _, part := range r.view.Parts {
+		n += len(part)
+	}
+	return n
+}
 
 // Slices makes go-fuse call Done after its write. Without it, Done comes first,
 // and another block could take the memory while the kernel copies from it.
-func (r readResult) Slices() ([][]byte, fuse.Status) { return [][]byte{r.view.Data}, fuse.OK }
+func (r readResult) Slices() ([][]byte, fuse.Status) { return r.view.Parts, fuse.OK }
 
 // Release ends a file's handle.
 func (f *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {

@@ -31,8 +31,8 @@ func TestPrefetchFollowsColumns(t *testing.T) {
 	if got, want := duckScan(t, node.Dir, query), duckScan(t, local, query); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	// Each chunk lies in two blocks, and the footer in a short one.
-	if got := bucket.Idle().GetBytes / harness.MiB; got > files*fileMiB/2 {
+	// Until the columns are known, a miss fetches whole slots.
+	if got := bucket.Idle().GetBytes / harness.MiB; got > files*fileMiB*2/5 {
 		t.Errorf("fetched %d of %d MiB for a fifth of the columns", got, files*fileMiB)
 	}
 	if ahead, used := node.Var("pcfs_prefetch_bytes"), node.Var("pcfs_prefetch_used_bytes"); used < files*harness.MiB || used < ahead*3/4 {

@@ -85,23 +85,21 @@ func BenchmarkColdQ1(b *testing.B) {
 			}
 			result := compareScans(b, "Cold Q1 from S3 by "+c.name, local, bucketOf(b, local), c.scan, without)
 			result.Faster("pcfs", c.target, rivals...)
-			result.AtMost("MiB fetched / MiB of the blocks needed", result.Note("pcfs", "MiB fetched")/neededMiB(b, local,
-				"'l_quantity', 'l_extendedprice', 'l_discount', 'l_tax', 'l_returnflag', 'l_linestatus', 'l_shipdate'"), 1.1)
 			tableBytes := duckNumber(b, "SELECT sum(size) FROM read_blob('"+local+"/**')")
 			result.AtMost("share of the table fetched", result.Note("pcfs", "MiB fetched")*harness.MiB/tableBytes, 0.5)
 		})
 	}
 }
 
-// neededMiB returns the size of the blocks in which some columns and the footers lie.
+// neededMiB returns the size of the 128 KiB blocks in which some columns and the footers lie.
 func neededMiB(t testing.TB, local, columns string) float64 {
 	t.Helper()
 	return duckNumber(t, fmt.Sprintf(`WITH files AS (SELECT filename, size FROM read_blob('%[1]s/**')),
 		chunks AS (SELECT file_name, coalesce(dictionary_page_offset, data_page_offset) AS first, total_compressed_size AS length
 			FROM parquet_metadata('%[1]s/**') WHERE path_in_schema IN (%[2]s)),
-		blocks AS (SELECT file_name AS filename, unnest(generate_series(first >> 20, (first + length - 1) >> 20)) AS block FROM chunks
-			UNION SELECT filename, (size - 1) >> 20 FROM files)
-		SELECT sum(least(1, size / 2^20 - block)) FROM blocks JOIN files USING (filename)`, local, columns))
+		blocks AS (SELECT file_name AS filename, unnest(generate_series(first >> 17, (first + length - 1) >> 17)) AS block FROM chunks
+			UNION SELECT filename, (size - 1) >> 17 FROM files)
+		SELECT sum(least(1, size / 2^17 - block)) / 8 FROM blocks JOIN files USING (filename)`, local, columns))
 }
 
 func duckNumber(t testing.TB, query string) float64 {

@@ -150,7 +150,7 @@ func TestQueryProfileCountsReadsFromS3AndPeers(t *testing.T) {
 	c := ask(holder, "NumPeerIOTotal", "0", "PeerCacheNodes", "")
 	c.positive("RemoteIOUseTimer")
 	got := bucket.Idle()
-	c.expect("NumRemoteIOTotal", "8") // blocks
+	c.expect("NumRemoteIOTotal", "62") // blocks of 128 KiB
 	c.expect("BytesScannedFromRemote", fmt.Sprint(got.GetBytes))
 	c.gives("7", queryDistance, "HitCache", "true", "NumRemoteIOTotal", "0")
 	holder.Settle()

@@ -34,7 +34,9 @@ type stripe struct {
 	number  int64
 }
 
-func stripeOf(v s3src.Version, block int64) stripe { return stripe{v, block / blockcache.MaxRun} }
+func stripeOf(v s3src.Version, block int64) stripe {
+	return stripe{v, block * blockcache.BlockSize(v) / blockcache.StripeSize}
+}
 
 // weight ranks a node for the stripe. Every asker picks the heaviest, and a
 // change of members moves only the stripes of the node that came or went.

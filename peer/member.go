@@ -13,7 +13,7 @@ import (
 
 // protocol changes when nodes can no longer understand each other. Such nodes
 // stay in one gossip, and pass each other over.
-const protocol = 1
+const protocol = 2
 
 // An identity says who is calling.
 type identity struct {

@@ -12,7 +12,7 @@ import (
 	"pcfs/s3src"
 )
 
-const blockSize = blockcache.BlockSize
+const blockSize = blockcache.SlotSize
 
 func TestFirstMissGoesToS3WhileDiscoveryRuns(t *testing.T) {
 	simulate(t, func(t *testing.T, s *sim) {

@@ -143,7 +143,7 @@ func FuzzRequests(f *testing.F) {
 			return
 		}
 		v, blocks := m.body.Version, m.body.Blocks
-		if v.Bucket != "bucket" || !strings.HasPrefix(path.Clean(v.Key), "in/") || len(blocks) > blockcache.MaxRun ||
+		if v.Bucket != "bucket" || !strings.HasPrefix(path.Clean(v.Key), "in/") || len(blocks) > blockcache.StripeSize/(128<<10) ||
 			slices.Min(blocks) < 0 || slices.Max(blocks) > (v.Size-1)/blockSize {
 			t.Fatalf("admitted %+v", m.body)
 		}

@@ -115,7 +115,7 @@ func (r *Recorder) Report(under string) control.Activity {
 			tablets[id] = control.HotTablet{Path: path, ID: id, Opens: t.Opens + c.opens, S3: t.S3 + c.s3, Peer: t.Peer + c.peer}
 		}
 	}
-	heat := func(t control.HotTablet) int64 { return t.Opens*blockcache.BlockSize + t.S3 + t.Peer }
+	heat := func(t control.HotTablet) int64 { return t.Opens*blockcache.SlotSize + t.S3 + t.Peer }
 	hot := slices.SortedFunc(maps.Values(tablets), func(a, b control.HotTablet) int {
 		return cmp.Or(cmp.Compare(heat(b), heat(a)), strings.Compare(a.Path, b.Path))
 	})

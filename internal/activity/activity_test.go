@@ -14,7 +14,7 @@ import (
 )
 
 func file(key string) s3src.Version {
-	return s3src.Version{Key: "lake/" + key, Size: blockcache.BlockSize + 7}
+	return s3src.Version{Key: "lake/" + key, Size: blockcache.SlotSize + 7}
 }
 
 func TestFiveMinutesAreRemembered(t *testing.T) {
@@ -52,7 +52,7 @@ func TestHotTablets(t *testing.T) {
 	for under, want := range map[string][]control.HotTablet{
 		"t": {
 			{Path: "t/a", ID: s3src.TabletID("lake/t/a/"), Opens: 3},
-			{Path: "t/b", ID: s3src.TabletID("lake/t/b/"), S3: 7, Peer: blockcache.BlockSize},
+			{Path: "t/b", ID: s3src.TabletID("lake/t/b/"), S3: 7, Peer: blockcache.SlotSize},
 		},
 		"data": {{Path: "data/1/7/rowset1", ID: 7, Opens: 2}},
 	} {

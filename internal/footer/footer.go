@@ -19,7 +19,8 @@ const (
 	childrenField = 5
 )
 
-// Named reports whether a file's extension says Parquet.
+// Named reports whether a file's extension says Parquet. Block sizes follow from
+// it, so a change to the list needs a new peer protocol.
 func Named(name string) bool {
 	ext := strings.ToLower(path.Ext(name))
 	return ext == ".parquet" || ext == ".parq" || ext == ".pq" || ext == ".pqt"

@@ -107,7 +107,7 @@ func (n *Node) runWarm(ctx context.Context, jobs []warmJob, pinUntil time.Time, 
 		if j.blocks == nil {
 			j.blocks = blockcache.Span(0, blockcache.BlockCount(j.version))
 		}
-		for run := range slices.Chunk(j.blocks, blockcache.MaxRun) {
+		for run := range slices.Chunk(j.blocks, int(blockcache.StripeSize/blockcache.BlockSize(j.version))) {
 			if err := ctx.Err(); err != nil {
 				_ = g.Wait() // its first error is the context's cause
 				return context.Cause(ctx)

@@ -63,7 +63,7 @@ func (p *Planner) openInFolder(v s3src.Version, cached bool) {
 		if !cached {
 			f = &folder{pattern: newPattern(), dir: dir, last: name, ahead: map[string]bool{}}
 			if !footer.Named(name) {
-				f.taken = blockSize // what any open fetches
+				f.taken = slotSize // what any open fetches
 			}
 			p.folders.Add(dir, f)
 		}
@@ -128,7 +128,7 @@ func (f *folder) chooseOrder(at int) bool {
 func (p *Planner) fetchFolder(f *folder, at int) {
 	files, first := allowance(f.streak, 4), through(f.current.placeOf, at)
 	// Large files earn less: one that is not wanted costs more.
-	bytes := min(p.reach(), int64(f.streak+1)*16*blockSize)
+	bytes := min(p.reach(), int64(f.streak+1)*16*slotSize)
 	for place := first; place < min(len(f.entries), first+1+min(files, 256)) && bytes > 0; place++ {
 		e := f.entries[through(f.current.entryAt, place)]
 		n := min(e.Size, f.taken, bytes)
@@ -143,7 +143,7 @@ func (p *Planner) fetchFolder(f *folder, at int) {
 			f.ahead[e.Name], priority = true, blockcache.Later
 		}
 		v := p.names.Version(f.dir, e)
-		p.cache.Prefetch(f.ctx, v, span(0, n), 4, priority)
+		p.cache.Prefetch(f.ctx, v, between(0, n), maxRequest, priority)
 	}
 }
 
@@ -159,7 +159,7 @@ func (p *Planner) noteTaken(v s3src.Version, head int64, columnar bool) {
 		f.taken = 0
 	case head < v.Size:
 		f.taken = head
-	case v.Size > blockSize || !footer.Named(v.Key): // any reader takes all of a small Parquet file
+	case v.Size > slotSize || !footer.Named(v.Key): // any reader takes all of a small Parquet file
 		f.taken = math.MaxInt64
 	}
 }

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	blockSize = blockcache.BlockSize
+	slotSize = blockcache.SlotSize
 	// maxAhead is how far one pattern may run ahead: enough to fill a fast
 	// network at S3's latency.
 	maxAhead = 128 << 20
@@ -34,7 +34,7 @@ const (
 
 // A Cache runs prefetches, as blockcache.Cache does.
 type Cache interface {
-	Prefetch(ctx context.Context, v s3src.Version, blocks []int64, run int, p blockcache.Priority)
+	Prefetch(ctx context.Context, v s3src.Version, ranges []blockcache.Range, run int64, p blockcache.Priority)
 	Peek(ctx context.Context, v s3src.Version, buf []byte, off int64) error
 	CachedBytes(v s3src.Version) int64
 	Lookahead() (inMemory, inAll int64)
@@ -70,19 +70,25 @@ func New(cache Cache, tree *names.Tree, memory int64) *Planner {
 	return p
 }
 
-// FirstBlock returns the block that a reader of v will most likely want first.
-func FirstBlock(v s3src.Version) int64 {
+// FirstRange returns what a reader of v will most likely want first.
+func FirstRange(v s3src.Version) blockcache.Range {
 	if footer.Named(v.Key) {
-		return lastBlock(v)
+		return tail(v)
 	}
-	return 0
+	return blockcache.Range{End: slotSize}
 }
 
-func lastBlock(v s3src.Version) int64 { return max(0, blockcache.BlockCount(v)-1) }
+// tail returns where v's footer most likely lies. Readers ask for the last 64 KiB
+// unseen, and a footer grows with its file.
+func tail(v s3src.Version) blockcache.Range {
+	if !footer.Named(v.Key) {
+		return blockcache.Range{Start: v.Size - 1, End: v.Size}
+	}
+	return blockcache.Range{Start: max(0, v.Size-min(max(v.Size/128, 68<<10), slotSize)), End: v.Size}
+}
 
-// span returns the blocks that hold the bytes from start up to end.
-func span(start, end int64) []int64 {
-	return blockcache.Span(start/blockSize, (end+blockSize-1)/blockSize)
+func between(start, end int64) []blockcache.Range {
+	return []blockcache.Range{{Start: start, End: end}}
 }
 
 // allowance is how many things may be fetched and not yet used, once so many

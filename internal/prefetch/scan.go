@@ -20,6 +20,15 @@ const (
 	// maxOfChunk is how much of one chunk is fetched at once. A sequential
 	// window takes care of the rest.
 	maxOfChunk = 32 << 20
+	// overshoot is fetched after a chunk. The kernel's request for a chunk's last
+	// bytes goes past them, and the reader waits for all of it.
+	overshoot = 128 << 10
+	// Row groups shorter than smallGroup are fetched in whole slots, since a
+	// request for each would cost more than the bytes between them.
+	smallGroup = 768 << 10
+	// learnt is how many row groups show a scan's columns well enough that a miss
+	// need fetch nothing but what was asked for.
+	learnt = 3
 	// forgetAfter is how many row groups may be read without a column before it
 	// is no longer fetched.
 	forgetAfter = 64
@@ -202,9 +211,9 @@ func (s *scan) plan() {
 			}
 			pt.footerAhead = true
 			s.footers.unused++
-			p.cache.Prefetch(s.ctx, v, []int64{lastBlock(v)}, 1, blockcache.Soon)
+			p.cache.Prefetch(s.ctx, v, []blockcache.Range{tail(v)}, maxRequest, blockcache.Soon)
 		}
-		if v.Size <= blockSize || !s.knowsColumns() || i > 0 && s.filesRead < 2 && !s.hinted() {
+		if v.Size <= slotSize || !s.knowsColumns() || i > 0 && s.filesRead < 2 && !s.hinted() {
 			continue
 		}
 		l, ok := p.layouts.Get(v)
@@ -226,7 +235,7 @@ func (s *scan) plan() {
 				s.groups.unused++
 			}
 			if state.epoch != s.epoch {
-				state.epoch, state.bytes = s.epoch, s.fetch(v, l.groups[g], pt.opened)
+				state.epoch, state.bytes = s.epoch, s.fetch(v, l, g, pt.opened)
 			}
 			bytes -= state.bytes
 		}
@@ -248,7 +257,7 @@ func (s *scan) following() (files []s3src.Version, footers int) {
 		return nil, 0
 	}
 	tree, named := s.planner.names, footer.Named(s.at.Key)
-	files = tree.After(s.root, tree.Path(s.at.Key), min(footers, maxFilesAhead, int(s.planner.reach()/blockSize)))
+	files = tree.After(s.root, tree.Path(s.at.Key), min(footers, maxFilesAhead, int(s.planner.reach()/slotSize)))
 	return slices.DeleteFunc(files, func(v s3src.Version) bool {
 		return v.Size == 0 || named != footer.Named(v.Key) || !named && path.Ext(v.Key) != path.Ext(s.at.Key)
 	}), footers
@@ -273,19 +282,25 @@ func (s *scan) load(v s3src.Version, pt *part) {
 	}()
 }
 
-// fetch asks for the wanted chunks of one row group, and returns their blocks' size.
-func (s *scan) fetch(v s3src.Version, chunks []chunk, open bool) int64 {
-	var blocks []int64
-	for _, c := range chunks {
-		if s.wants(c.column) {
-			blocks = append(blocks, span(c.start, min(c.end, c.start+maxOfChunk))...)
+// fetch asks for the wanted chunks of one row group, and returns about how many bytes that is.
+func (s *scan) fetch(v s3src.Version, l *layout, group int, open bool) (bytes int64) {
+	var ranges []blockcache.Range
+	covered := int64(0)
+	for _, c := range l.groups[group] {
+		if !s.wants(c.column) {
+			continue
 		}
+		r := blockcache.Range{Start: c.start, End: min(c.end, c.start+maxOfChunk) + overshoot}
+		if l.footer < int64(len(l.groups))*smallGroup || blockcache.BlockSize(v) == slotSize {
+			r = blockcache.Range{Start: r.Start, End: r.End - overshoot}.Slots()
+		}
+		bytes += max(0, r.End-max(r.Start, covered))
+		ranges, covered = append(ranges, r), r.End
 	}
-	blocks = slices.Compact(blocks)
 	priority := blockcache.Later
 	if open {
 		priority = blockcache.Soon
 	}
-	s.planner.cache.Prefetch(s.ctx, v, blocks, 4, priority)
-	return int64(len(blocks)) * blockSize
+	s.planner.cache.Prefetch(s.ctx, v, ranges, maxRequest, priority)
+	return bytes
 }

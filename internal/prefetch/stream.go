@@ -69,38 +69,47 @@ func (s *Stream) Close() {
 	}
 }
 
-// Read is called before a read is served.
-func (s *Stream) Read(ctx context.Context, off, n int64) {
+// Read is called before a read is served. It returns what a miss should fetch.
+func (s *Stream) Read(ctx context.Context, off, n int64) blockcache.Range {
 	v := s.version
 	end := min(off+n, v.Size)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, adjoins := s.extend(off, end)
-	limit := v.Size
+	limit, exact := v.Size, false
 	if r.start == 0 && !s.columnar {
 		if s.head = r.end; s.head == v.Size {
 			s.planner.noteTaken(v, v.Size, false)
 		}
-	} else if v.Size > blockSize && !s.cached {
+	} else if v.Size > slotSize && !s.cached {
 		if s.scans == nil && s.layout == nil && end == v.Size && !adjoins {
 			s.suspectParquet(ctx)
 		}
 		if s.scans != nil {
-			limit = s.readColumns(ctx, off, end, adjoins)
+			limit, exact = s.readColumns(ctx, off, end, adjoins)
 		}
 	}
+	s.readAhead(r, limit)
+	read := blockcache.Range{Start: off, End: end}
+	if exact {
+		return read
+	}
+	return read.Slots()
+}
 
+// readAhead moves a run's window on, but not past limit.
+func (s *Stream) readAhead(r *run, limit int64) {
 	length := r.end - r.start
 	if length <= spill {
 		return
 	}
 	// Until then the waste is at most what was read.
-	window := max(length, blockSize)
+	window := max(length, slotSize)
 	if length > confident {
 		window = min(4*length, s.planner.reach())
 	}
 	// Windows end on whole requests, so that each advance adds a full one.
-	request := int64(blockSize)
+	request := int64(slotSize)
 	for request < maxRequest && request*32 <= window {
 		request *= 2
 	}
@@ -111,7 +120,7 @@ func (s *Stream) Read(ctx context.Context, off, n int64) {
 		if length > 2*confident {
 			priority = blockcache.Stream
 		}
-		s.planner.cache.Prefetch(s.ctx, v, span(from, to), int(request/blockSize), priority)
+		s.planner.cache.Prefetch(s.ctx, s.version, between(from, to), request, priority)
 	}
 }
 
@@ -149,17 +158,18 @@ func (s *Stream) suspectParquet(ctx context.Context) {
 }
 
 // readColumns returns how far a sequential window may go: to the end of the
-// column chunk, since the next one may be of no interest.
-func (s *Stream) readColumns(ctx context.Context, off, end int64, adjoins bool) (limit int64) {
+// column chunk, since the next one may be of no interest. exact is set if
+// what lies around the read is known to be of none.
+func (s *Stream) readColumns(ctx context.Context, off, end int64, adjoins bool) (limit int64, exact bool) {
 	p := s.planner
 	if s.layout == nil {
 		s.layout = p.layoutOf(ctx, s.version)
 	}
 	if s.layout.groups == nil {
-		return s.version.Size
+		return s.version.Size, false
 	}
 	if s.columnar = true; end > s.layout.footer && !adjoins {
-		return 0 // a generous read of the footer says nothing of the chunks before it
+		return 0, true // a generous read of the footer says nothing of the chunks before it
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -168,6 +178,7 @@ func (s *Stream) readColumns(ctx context.Context, off, end int64, adjoins bool) 
 			s.scans[i] = p.scanOf(s.version, true)[0]
 		}
 		limit = max(limit, s.scans[i].read(s.version, s.layout, off, end, adjoins))
+		exact = exact || s.scans[i].hinted() || s.scans[i].groups.used > learnt
 	}
-	return limit
+	return limit, exact
 }
