@@ -176,7 +176,13 @@ func (c *Cache) startProof(f *file) {
 // ours or another's, makes the file differ from it.
 func (c *Cache) verify(f *file) (stamp, bool) {
 	v := f.obj.version
-	s, err := c.dir.restamp(f.id)
+	file, s, err := c.dir.open(f.id)
+	if err == nil {
+		defer file.Close()
+		s, err = restamp(file, s)
+	}
+	// Not a kept descriptor: that may be of a file that this one has replaced.
+	stamped := func(_ uint64, op func(fd int) error) error { return op(int(file.Fd())) }
 	buf := getBuffer(min(v.Size, SlotSize))
 	defer putBuffer(buf)
 	c.mu.Lock()
@@ -191,7 +197,7 @@ func (c *Cache) verify(f *file) (stamp, bool) {
 		if c.closed || f.dropped || slot == nil {
 			return s, false
 		}
-		ok = slot.held == slot.all() && c.readSlot(slot, buf[:slot.size()], i*SlotSize) && ok
+		ok = slot.held == slot.all() && c.readSlotFrom(stamped, slot, buf[:slot.size()], i*SlotSize) && ok
 	}
 	return s, ok
 }

@@ -3,8 +3,7 @@ package blockcache
 import (
 	"encoding/binary"
 	"hash/crc32"
-	"math/bits"
-	"sync"
+	"io"
 	"sync/atomic"
 
 	"pcfs/s3src"
@@ -20,22 +19,6 @@ type Block struct {
 	refs  atomic.Int32
 	freed func()
 }
-
-// buffers holds scratch memory by power-of-two size, so that a small file does
-// not tie up a whole block.
-var buffers [22]sync.Pool
-
-func sizeClass(n int64) int { return bits.Len64(uint64(max(n, pageSize) - 1)) }
-
-func getBuffer(n int64) []byte {
-	class := sizeClass(n)
-	if b, ok := buffers[class].Get().(*[]byte); ok {
-		return (*b)[:n]
-	}
-	return make([]byte, n, 1<<class)
-}
-
-func putBuffer(b []byte) { buffers[sizeClass(int64(cap(b)))].Put(&b) }
 
 // NewBlock returns a block of the right length whose bytes are undefined.
 // The caller holds one reference.
@@ -67,14 +50,28 @@ func (b *Block) Checksum() uint32 {
 	return crc(b.sums)
 }
 
-func (b *Block) seal() {
-	if b.sums != nil {
-		return
+func (b *Block) seal() { b.Filled(len(b.Data)) }
+
+// Filled says that the first n bytes of Data are final. Summing them now, while
+// they are in the processor's cache, takes a third of the time.
+func (b *Block) Filled(n int) {
+	if b.sums == nil {
+		b.sums = make(checksums, 0, sumsLen(int64(len(b.Data))))
 	}
-	b.sums = make(checksums, 0, sumsLen(int64(len(b.Data))))
-	for off := 0; off < len(b.Data); off += chunkSize {
+	for off := len(b.sums) / 4 * chunkSize; off < n && min(off+chunkSize, len(b.Data)) <= n; off += chunkSize {
 		b.sums = binary.LittleEndian.AppendUint32(b.sums, crc(b.Data[off:min(off+chunkSize, len(b.Data))]))
 	}
+}
+
+func (b *Block) fill(from io.Reader) error {
+	for n := 0; n < len(b.Data); b.Filled(n) {
+		more, err := io.ReadAtLeast(from, b.Data[n:min(n+256<<10, len(b.Data))], 1)
+		if err != nil {
+			return err
+		}
+		n += more
+	}
+	return nil
 }
 
 // checksums holds a little-endian CRC-32C for each chunk of a block, or of a slot.

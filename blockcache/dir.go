@@ -31,15 +31,15 @@ const (
 
 var blockFileName = regexp.MustCompile(`^([0-9a-f]{16})\.blk$`)
 
-// A directory does the cache's file I/O. Files are opened for each operation,
-// which costs microseconds, holds no descriptors and notices a deletion at once.
+// A directory does the cache's file I/O.
 type directory struct {
 	home string
 	lock *os.File
+	kept descriptors
 }
 
 func openDirectory(path string) (*directory, error) {
-	d := &directory{home: filepath.Join(path, homeName)}
+	d := &directory{home: filepath.Join(path, homeName), kept: descriptors{open: map[uint64]*descriptor{}}}
 	if err := d.claim(); err != nil {
 		if d.lock != nil {
 			_ = d.lock.Close() // the error below is the one that matters
@@ -90,7 +90,10 @@ func (d *directory) claim() (err error) {
 	return os.Chmod(d.home, 0o700)
 }
 
-func (d *directory) close() error { return d.lock.Close() }
+func (d *directory) close() error {
+	d.kept.letGo()
+	return d.lock.Close()
+}
 
 func (d *directory) path(name string) string { return d.home + "/" + name }
 
@@ -114,23 +117,27 @@ func (d *directory) spare() int64 {
 	return free - min(max(total/20, 2*indexReserve), 1<<30)
 }
 
-// with runs op on a block file. It bypasses os.File, whose open costs four
-// more system calls on the hit path.
-func (d *directory) with(id uint64, flags int, op func(fd int) error) error {
+// openBlocks bypasses os.File, whose open costs four more system calls.
+func (d *directory) openBlocks(id uint64, flags int) (fd int, err error) {
 	path := d.blockPath(id)
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NOATIME, 0o600)
-	if err == nil {
-		err = errors.Join(op(fd), unix.Close(fd))
+	if fd, err = unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NOATIME, 0o600); err != nil {
+		return 0, fmt.Errorf("%s: %w", path, err)
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return fd, nil
 }
 
-// read fills part from off, checking every chunk that it touches against the
-// checksums of a slot that ends at slotEnd.
-func (d *directory) read(id uint64, off int64, part []byte, sums checksums, slotEnd int64) error {
+// with runs op on a block file, newly opened.
+func (d *directory) with(id uint64, flags int, op func(fd int) error) error {
+	fd, err := d.openBlocks(id, flags)
+	if err != nil {
+		return err
+	}
+	return errors.Join(op(fd), unix.Close(fd))
+}
+
+// readChecked fills part from off, checking every chunk that it touches against
+// the checksums of a slot that ends at slotEnd.
+func readChecked(fd int, off int64, part []byte, sums checksums, slotEnd int64) error {
 	from := off / chunkSize * chunkSize
 	to := min(slotEnd, ceilDiv(off+int64(len(part)), chunkSize)*chunkSize)
 	buf := part
@@ -138,18 +145,16 @@ func (d *directory) read(id uint64, off int64, part []byte, sums checksums, slot
 		buf = getBuffer(to - from)
 		defer putBuffer(buf)
 	}
-	return d.with(id, unix.O_RDONLY, func(fd int) error {
-		if err := transfer(unix.Preadv, fd, [][]byte{buf}, from); err != nil {
-			return err
-		}
-		if !sums.from(from).match(buf) {
-			return fmt.Errorf("the %d bytes from %d fail their checksum", len(buf), from)
-		}
-		if len(buf) != len(part) {
-			copy(part, buf[off-from:])
-		}
-		return nil
-	})
+	if err := transfer(unix.Preadv, fd, [][]byte{buf}, from); err != nil {
+		return err
+	}
+	if !sums.from(from).match(buf) {
+		return fmt.Errorf("the %d bytes from %d fail their checksum", len(buf), from)
+	}
+	if len(buf) != len(part) {
+		copy(part, buf[off-from:])
+	}
+	return nil
 }
 
 // write passes the page cache by if direct is set, and the disk and the buffers' alignment allow it.
@@ -234,12 +239,11 @@ func stampOf(f *os.File) (stamp, error) {
 }
 
 func (d *directory) open(id uint64) (*os.File, stamp, error) {
-	path := d.blockPath(id)
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOFOLLOW|unix.O_NOATIME, 0)
+	fd, err := d.openBlocks(id, unix.O_RDONLY)
 	if err != nil {
 		return nil, stamp{}, err
 	}
-	f := os.NewFile(uintptr(fd), path)
+	f := os.NewFile(uintptr(fd), d.blockPath(id))
 	s, err := stampOf(f)
 	if err != nil {
 		return nil, s, errors.Join(err, f.Close())
@@ -249,12 +253,7 @@ func (d *directory) open(id uint64) (*os.File, stamp, error) {
 
 // restamp moves a file's mtime into the past and returns its stamp. A later
 // write then shows even where timestamps are too coarse to tell it from ours.
-func (d *directory) restamp(id uint64) (stamp, error) {
-	f, s, err := d.open(id)
-	if err != nil {
-		return s, err
-	}
-	defer f.Close()
+func restamp(f *os.File, s stamp) (stamp, error) {
 	if past := (unix.Timespec{Sec: 1e9}); s.mtime != past {
 		if err := unix.UtimesNano(f.Name(), []unix.Timespec{{Nsec: unix.UTIME_OMIT}, past}); err != nil {
 			return s, err

@@ -93,6 +93,9 @@ func (c *Cache) unlinkGarbage() {
 			keys = append(keys, slotKey(f.id, i))
 		}
 	}
+	if len(garbage) > 0 {
+		c.dir.kept.letGo()
+	}
 	c.index.delete(keys)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -120,6 +123,7 @@ func (c *Cache) maintain() {
 		case <-tick.C:
 			n++
 		}
+		c.dir.kept.letGo()
 		c.mu.Lock()
 		c.expireIdle()
 		c.expireUnread()

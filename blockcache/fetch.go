@@ -3,7 +3,6 @@ package blockcache
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
@@ -257,7 +256,7 @@ func (f *Fetch) readRun(ctx context.Context, blocks []int64) error {
 	c.mu.Unlock()
 	for _, i := range blocks {
 		b := NewBlock(f.Version, i)
-		if _, err := io.ReadFull(body, b.Data); err != nil {
+		if err := b.fill(body); err != nil {
 			b.Release()
 			return err
 		}

@@ -185,9 +185,13 @@ func (c *Cache) join(ctx context.Context, r *resident) (*Block, error) {
 // readSlot drops mu to read and check bytes of s, from an offset of the object.
 // On failure the slot holds nothing.
 func (c *Cache) readSlot(s *slot, part []byte, off int64) bool {
+	return c.readSlotFrom(c.dir.withKept, s, part, off)
+}
+
+func (c *Cache) readSlotFrom(with func(id uint64, op func(fd int) error) error, s *slot, part []byte, off int64) bool {
 	sums, end := s.sums, s.index*SlotSize+s.size()
 	c.mu.Unlock()
-	err := c.dir.read(s.file.id, off, part, sums, end)
+	err := with(s.file.id, func(fd int) error { return readChecked(fd, off, part, sums, end) })
 	c.mu.Lock()
 	if err != nil {
 		c.spoil(s, err)

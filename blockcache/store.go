@@ -3,6 +3,7 @@ package blockcache
 import (
 	"container/list"
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 )
@@ -105,7 +106,7 @@ func (c *Cache) spoil(s *slot, cause error) {
 		return // evicted under the reader
 	}
 	c.count.corrupt.Add(1)
-	c.warn("a cached block is damaged and will be fetched again", cause)
+	c.warn("a cached block is damaged and will be fetched again", fmt.Errorf("%s: %w", s.file.obj.version, cause))
 	s.hold(0)
 	if errors.Is(cause, fs.ErrNotExist) {
 		c.dropFile(s.file)

@@ -150,6 +150,7 @@ func (a *assembler) decode(data mem.BufferSlice) error {
 	}
 	_, _ = r.Read(a.block.Data[a.filled:][:n])
 	a.filled, a.last = a.filled+n, n
+	a.block.Filled(a.filled)
 	return nil
 }
 

@@ -27,6 +27,8 @@ const (
 	// maxAhead is how far one pattern may run ahead: enough to fill a fast
 	// network at S3's latency.
 	maxAhead = 128 << 20
+	// maxRequest splits what is fetched of other files and columns, since each request has a limited rate.
+	maxRequest = 4 << 20
 	// pause ends a pattern that spans files, and drops what it has not fetched.
 	pause       = 3 * time.Second
 	maxPatterns = 64 // folders, and tables, followed at a time
@@ -100,7 +102,7 @@ func allowance(used, growth int) int { return min(growth*used, 128+used/2) }
 // not read back from the disk.
 func (p *Planner) reach() int64 {
 	inMemory, inAll := p.cache.Lookahead()
-	return min(maxAhead, inMemory*5/8, inAll/2)
+	return min(maxAhead, inMemory*7/8, inAll/2)
 }
 
 // A pattern is the life of a guess that outlasts one open file.

@@ -17,8 +17,8 @@ const (
 	spill = 2*256<<10 + pageSize
 	// confident is the length of run past which a window grows faster than the run.
 	confident = 8 << 20
-	// maxRequest keeps a window in many requests, since each has a limited rate.
-	maxRequest = 4 << 20
+	// A window is kept in many requests, since each has a limited rate.
+	requestsInWindow = 6
 )
 
 // A Stream follows the reads of one open file.
@@ -110,7 +110,7 @@ func (s *Stream) readAhead(r *run, limit int64) {
 	}
 	// Windows end on whole requests, so that each advance adds a full one.
 	request := int64(slotSize)
-	for request < maxRequest && request*32 <= window {
+	for request < blockcache.StripeSize && 2*request*requestsInWindow <= window {
 		request *= 2
 	}
 	from, to := max(r.fetched, r.end), min(limit, (r.end+window)/request*request)
