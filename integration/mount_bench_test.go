@@ -169,17 +169,22 @@ func readRandomPages(t testing.TB, path string, p harness.Pattern, size int64, r
 }
 
 func BenchmarkColdSmallFiles(b *testing.B) {
+	b.Run("Folder", func(b *testing.B) { coldSmallFiles(b, "in turn", "d/%03d") })
+	b.Run("Tree", func(b *testing.B) { coldSmallFiles(b, "each in its own folder", "d/%03d/f") })
+}
+
+func coldSmallFiles(b *testing.B, how, format string) {
 	const files, size = 200, 64 * harness.KiB
 	objects := objectSet{}
 	for i := range files {
-		objects[fmt.Sprintf("d/%03d", i)] = harness.Bytes(i, size)
+		objects[fmt.Sprintf(format, i)] = harness.Bytes(i, size)
 	}
 	bucket := harness.NewBucket(b).Via(s3model.Typical())
 	bucket.PutAll(objects)
-	bench.Compare(b, bench.Work{Name: "200 cold files of 64 KiB, in turn", Ops: files}, coldMounts(bucket, func(r *bench.Run, dir string) {
+	bench.Compare(b, bench.Work{Name: "200 cold files of 64 KiB, " + how, Ops: files}, coldMounts(bucket, func(r *bench.Run, dir string) {
 		r.Time(func() {
 			for i := range files {
-				streamFile(r, fmt.Sprintf("%s/d/%03d", dir, i), harness.Pattern(i), size)
+				streamFile(r, dir+"/"+fmt.Sprintf(format, i), harness.Pattern(i), size)
 			}
 		})
 	})...).Faster("pcfs", 5, "rclone", "s3fs")

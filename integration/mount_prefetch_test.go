@@ -54,25 +54,31 @@ func TestPrefetchIgnoresBadFooters(t *testing.T) {
 	}
 }
 
-func TestPrefetchFollowsFolderAndStopsWithItsReader(t *testing.T) {
+func TestPrefetchFollowsFilesAndStopsWithTheirReader(t *testing.T) {
 	t.Parallel()
-	objects := objectSet{}
-	name := func(i int) string { return fmt.Sprintf("d/%03d", i) }
-	for i := range 200 {
-		objects[name(i)] = harness.Bytes(i, 1000)
-	}
-	mock := mockObjects(t, harness.Quirks{}, objects)
-	node := harness.Mount(t, mock.Bucket)
-	node.Expect(name(0), objects[name(0)])
-	if gets := mock.Idle().Gets; gets != 1 {
-		t.Errorf("%d GETs for one file", gets)
-	}
-	for i := 1; i < 6; i++ {
-		node.Expect(name(i), objects[name(i)])
-	}
-	node.Await("the next files to be fetched", func() bool { return mock.S3.Counts().Gets > 6 })
-	if gets := mock.Idle().Gets; gets > 30 {
-		t.Errorf("%d GETs for six files", gets)
+	for layout, format := range map[string]string{"one folder": "d/%03d", "a folder each": "d/%03d/f"} {
+		t.Run(layout, func(t *testing.T) {
+			t.Parallel()
+			objects := objectSet{}
+			name := func(i int) string { return fmt.Sprintf(format, i) }
+			for i := range 200 {
+				objects[name(i)] = harness.Bytes(i, 1000)
+			}
+			mock := mockObjects(t, harness.Quirks{}, objects)
+			node := harness.Mount(t, mock.Bucket)
+			harness.Run(t, "find", node.Dir)
+			node.Expect(name(0), objects[name(0)])
+			if gets := mock.Idle().Gets; gets != 1 {
+				t.Errorf("%d GETs for one file", gets)
+			}
+			for i := 1; i < 6; i++ {
+				node.Expect(name(i), objects[name(i)])
+			}
+			node.Await("the next files to be fetched", func() bool { return mock.S3.Counts().Gets > 6 })
+			if gets := mock.Idle().Gets; gets > 30 {
+				t.Errorf("%d GETs for six files", gets)
+			}
+		})
 	}
 }
 

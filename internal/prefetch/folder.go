@@ -2,35 +2,25 @@ package prefetch
 
 import (
 	"cmp"
-	"math"
+	"path"
 	"slices"
 	"strings"
 
-	"pcfs/blockcache"
 	"pcfs/fs/names"
-	"pcfs/internal/footer"
 	"pcfs/s3src"
 )
 
-const (
-	// maxSkip is how many files a reader may pass over and still be in order.
-	maxSkip = 4
-	// maxReordered is the largest folder that is tried in other orders than by name.
-	maxReordered = 10_000
-)
+// maxReordered is the largest folder that is tried in other orders than by name.
+const maxReordered = 10_000
 
 // A folder follows a program that opens one directory's files in some order.
 type folder struct {
-	pattern
-	dir    string
-	last   string // the file opened last
-	streak int    // opens in order
-	taken  int64  // how much of each file is read, from its start
+	trail
+	dir string
 
 	entries []names.Entry
 	orders  []order
 	current order
-	ahead   map[string]bool // fetched, and not yet opened
 }
 
 // An order is a sorting of entries, given as indexes. By name, it is nil.
@@ -61,29 +51,25 @@ func (p *Planner) openInFolder(v s3src.Version, cached bool) {
 	f, ok := p.folders.Get(dir)
 	if !ok || !f.renew() {
 		if !cached {
-			f = &folder{pattern: newPattern(), dir: dir, last: name, ahead: map[string]bool{}}
-			if !footer.Named(name) {
-				f.taken = slotSize // what any open fetches
-			}
-			p.folders.Add(dir, f)
+			p.folders.Add(dir, &folder{trail: newTrail(v), dir: dir})
 		}
 		return
 	}
-	if name == f.last {
+	if v == f.last {
 		return
 	}
 	f.load(p.names.Entries(dir))
 	at, listed := f.find(name)
-	if inOrder := listed && (f.ahead[name] || f.chooseOrder(at)); inOrder {
-		f.streak++
-	} else {
-		f.streak /= 2 // parallel readers are only roughly in order
+	if !f.advance(v, cached, listed && (f.ahead[v] || f.chooseOrder(at))) || !listed {
+		return
 	}
-	wanted := f.ahead[name] || !cached
-	delete(f.ahead, name)
-	if f.last = name; listed && wanted && f.streak > 0 && f.taken > 0 {
-		p.fetchFolder(f, at)
+	var files []s3src.Version
+	for place := through(f.current.placeOf, at) + 1; place < min(len(f.entries), through(f.current.placeOf, at)+1+f.allowed()); place++ {
+		if e := f.entries[through(f.current.entryAt, place)]; !e.Dir {
+			files = append(files, p.names.Version(dir, e))
+		}
 	}
+	p.fetchTrail(&f.trail, files)
 }
 
 func (f *folder) load(entries []names.Entry) {
@@ -99,7 +85,7 @@ func (f *folder) find(name string) (int, bool) {
 // chooseOrder looks for an order in which a file closely follows the last one.
 // Besides by name, loops count (9 before 10), and cp goes by inode number.
 func (f *folder) chooseOrder(at int) bool {
-	before, ok := f.find(f.last)
+	before, ok := f.find(path.Base(f.last.Key))
 	if !ok {
 		return false // it has been deleted
 	}
@@ -122,44 +108,4 @@ func (f *folder) chooseOrder(at int) bool {
 		f.current = f.orders[i]
 	}
 	return i >= 0
-}
-
-// fetchFolder fetches the file at an index and those after it.
-func (p *Planner) fetchFolder(f *folder, at int) {
-	files, first := allowance(f.streak, 4), through(f.current.placeOf, at)
-	// Large files earn less: one that is not wanted costs more.
-	bytes := min(p.reach(), int64(f.streak+1)*16*slotSize)
-	for place := first; place < min(len(f.entries), first+1+min(files, 256)) && bytes > 0; place++ {
-		e := f.entries[through(f.current.entryAt, place)]
-		n := min(e.Size, f.taken, bytes)
-		if bytes -= n; e.Dir || n == 0 || f.ahead[e.Name] {
-			continue
-		}
-		priority := blockcache.Soon
-		if place > first {
-			if len(f.ahead) >= files {
-				return
-			}
-			f.ahead[e.Name], priority = true, blockcache.Later
-		}
-		v := p.names.Version(f.dir, e)
-		p.cache.Prefetch(f.ctx, v, between(0, n), maxRequest, priority)
-	}
-}
-
-// noteTaken learns how much of each file the folder's reader wants.
-func (p *Planner) noteTaken(v s3src.Version, head int64, columnar bool) {
-	dir, _ := names.Split(p.names.Path(v.Key))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	f, ok := p.folders.Peek(dir)
-	switch {
-	case !ok:
-	case columnar:
-		f.taken = 0
-	case head < v.Size:
-		f.taken = head
-	case v.Size > slotSize || !footer.Named(v.Key): // any reader takes all of a small Parquet file
-		f.taken = math.MaxInt64
-	}
 }

@@ -1,10 +1,10 @@
 // Package prefetch decides what to fetch before anyone asks for it. The mount
 // tells it of opens and reads, and the block cache runs what it decides.
 //
-// It follows three patterns: a file read from front to back (stream.go), a
-// folder's files read in order (folder.go), and some columns of a table's
-// Parquet files (scan.go). In each, how far it runs ahead is earned by what the
-// reader has used, so a guess that is wrong stops by itself.
+// It follows three patterns: a file read from front to back (stream.go), the
+// files of a folder or a tree read in order (trail.go, folder.go), and some
+// columns of a table's Parquet files (scan.go). In each, how far it runs ahead is
+// earned by what the reader has used, so a guess that is wrong stops by itself.
 package prefetch
 
 import (
@@ -31,7 +31,7 @@ const (
 	maxRequest = 4 << 20
 	// pause ends a pattern that spans files, and drops what it has not fetched.
 	pause       = 3 * time.Second
-	maxPatterns = 64 // folders, and tables, followed at a time
+	maxPatterns = 64 // folders, trees and tables followed at a time
 )
 
 // A Cache runs prefetches, as blockcache.Cache does.
@@ -53,6 +53,7 @@ type Planner struct {
 	// mu is taken after a Stream's, and before the cache's and the tree's.
 	mu      sync.Mutex
 	folders *simplelru.LRU[string, *folder]
+	trees   *simplelru.LRU[string, *trail]
 	scans   *simplelru.LRU[string, *scan]
 	leases  map[*scan]struct{}
 	layouts *simplelru.LRU[s3src.Version, *layout]
@@ -67,6 +68,7 @@ func New(cache Cache, tree *names.Tree, memory int64) *Planner {
 	}
 	// These fail only for a size below one.
 	p.folders, _ = simplelru.NewLRU(maxPatterns, func(_ string, f *folder) { f.end() })
+	p.trees, _ = simplelru.NewLRU(maxPatterns, func(_ string, t *trail) { t.end() })
 	p.scans, _ = simplelru.NewLRU(maxPatterns, func(_ string, s *scan) { s.end() })
 	p.layouts, _ = simplelru.NewLRU(math.MaxInt, func(_ s3src.Version, l *layout) { p.weight -= l.weight() })
 	return p

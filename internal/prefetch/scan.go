@@ -3,7 +3,6 @@ package prefetch
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -76,10 +75,8 @@ func (p *Planner) newScan(life pattern) *scan {
 
 // scanOf returns the scan of v's table, if there is one or may be.
 func (p *Planner) scanOf(v s3src.Version, start bool) []*scan {
-	root, _ := names.Split(p.names.Path(v.Key))
-	for strings.Contains(path.Base(root), "=") {
-		root, _ = names.Split(root)
-	}
+	dir, _ := names.Split(p.names.Path(v.Key))
+	root := tableOf(dir)
 	s, ok := p.scans.Get(root)
 	if !ok || !s.renew() {
 		if !start {

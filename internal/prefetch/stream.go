@@ -51,6 +51,7 @@ func (p *Planner) Open(v s3src.Version) *Stream {
 	defer p.mu.Unlock()
 	if s.scans = p.leasesOf(v); s.scans == nil {
 		p.openInFolder(v, s.cached)
+		p.openInTree(v, s.cached)
 		if footer.Named(v.Key) {
 			s.scans = p.scanOf(v, !s.cached)
 		}
