@@ -43,11 +43,11 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func expect(t *testing.T, c *blockcache.Cache, v s3src.Version, off int64, want []byte) {
+func expect(t *testing.T, c *blockcache.Cache, v s3src.Version, off int64, want []byte, exact bool) {
 	f := c.Open(v)
 	defer f.Close()
 	buf := make([]byte, len(want))
-	view, err := f.Read(t.Context(), buf, off, blockcache.Range{Start: off, End: off + int64(len(want))})
+	view, err := f.Read(t.Context(), buf, off, exact)
 	if err != nil || !bytes.Equal(buf[:view.CopyTo(buf)], want) {
 		t.Errorf("%s: wrong bytes in %d from %d, or an error: %v", v, len(want), off, err)
 	}
@@ -103,7 +103,7 @@ func act(t *testing.T, c *blockcache.Cache, random *rand.Rand, b *bucket, v s3sr
 			t.Error(err)
 		}
 	default:
-		expect(t, c, v, off, data[off:min(v.Size, off+1+random.Int64N(mib/2))])
+		expect(t, c, v, off, data[off:min(v.Size, off+1+random.Int64N(mib/2))], random.IntN(2) == 0)
 	}
 }
 
@@ -112,17 +112,23 @@ func TestParquetBlocksAreFetchedOnceAndKeptApart(t *testing.T) {
 	b := &bucket{objects: map[s3src.Version][]byte{}}
 	v := b.put("a.parquet", 2*mib+5)
 	cfg := blockcache.Config{Dir: t.TempDir(), Size: 8 * mib, Bucket: b}
-	for _, step := range []struct{ off, n, fetched int64 }{
-		{block + 1, 10, block},
-		{5*block - 1, 2, 3 * block},
-		{2 * mib, 5, 3*block + 5},
-		{block, block, 3*block + 5},
-		{0, v.Size, v.Size},
-		{0, v.Size, v.Size},
+	for _, step := range []struct {
+		off, n  int64
+		exact   bool
+		fetched int64
+	}{
+		{block + 1, 10, true, block},
+		{5*block - 1, 2, true, 3 * block},
+		{2 * mib, 5, false, 3*block + 5},
+		{block, block, false, 3*block + 5},
+		{7 * block, 1, false, 5*block + 5},
+		{mib + 3*block, 1, false, 13*block + 5},
+		{0, v.Size, true, v.Size},
+		{0, v.Size, false, v.Size},
 	} {
 		c, err := blockcache.Open(cfg)
 		check(t, err)
-		expect(t, c, v, step.off, b.objects[v][step.off:][:step.n])
+		expect(t, c, v, step.off, b.objects[v][step.off:][:step.n], step.exact)
 		check(t, c.Close())
 		if used := c.Stats().Used; b.bytes.Load() != step.fetched || used != (step.fetched+4095)&^4095 {
 			t.Errorf("after %+v, %d bytes have been fetched and the cache uses %d", step, b.bytes.Load(), used)

@@ -69,15 +69,7 @@ func (c *Cache) launch(ctx context.Context, o *object, blocks []int64, cl class)
 		o.resident = make(map[int64]*resident)
 	}
 	for _, i := range blocks {
-		r := &resident{
-			obj: o, index: i, fetch: f, warmed: cl == warmUp,
-			ready: make(chan struct{}), written: make(chan struct{}),
-		}
-		if cl.ahead() || cl == peek {
-			r.heat.ahead = o.chunksOf(i)
-		}
-		o.resident[i] = r
-		f.pending = append(f.pending, r)
+		f.pending = append(f.pending, f.promise(i))
 	}
 	o.refs++
 	c.fetches++
@@ -93,6 +85,7 @@ func (c *Cache) launch(ctx context.Context, o *object, blocks []int64, cl class)
 		if peers != nil && cl != peerFill && cl != warmUp {
 			err = peers.Fetch(ctx, f)
 		} else {
+			f.Widen()
 			err = f.FromS3(ctx)
 		}
 		if ctx.Err() != nil {
@@ -100,6 +93,18 @@ func (c *Cache) launch(ctx context.Context, o *object, blocks []int64, cl class)
 		}
 		f.finish(err)
 	})
+}
+
+func (f *Fetch) promise(index int64) *resident {
+	r := &resident{
+		obj: f.obj, index: index, fetch: f, warmed: f.class == warmUp,
+		ready: make(chan struct{}), written: make(chan struct{}),
+	}
+	if f.class.ahead() || f.class == peek {
+		r.heat.ahead = f.obj.chunksOf(index)
+	}
+	f.obj.resident[index] = r
+	return r
 }
 
 func (f *Fetch) finish(err error) {
@@ -238,6 +243,31 @@ func (f *Fetch) FromS3(ctx context.Context) error {
 		if err := f.readRun(ctx, blocks[:n]); err != nil {
 			return err
 		}
+	}
+}
+
+// Widen adds to a reader's miss the missing blocks on either side, up to the ends
+// of its slots. It is called once only S3 is left to ask: any sooner, and a peer
+// that holds just what was read would not do.
+func (f *Fetch) Widen() {
+	c, o := f.cache, f.obj
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	take := func(index, beside int64) bool {
+		if index < 0 || index >= BlockCount(f.Version) || o.slotOf(index) != o.slotOf(beside) || o.has(index) || !c.fits(f.class, memoryCost(o, index)) {
+			return false
+		}
+		c.memory.used += memoryCost(o, index)
+		return true
+	}
+	if len(f.pending) == 0 || f.class != wideDemand {
+		return
+	}
+	for i := f.pending[0].index; take(i-1, i); i-- {
+		f.pending = slices.Insert(f.pending, 0, f.promise(i-1))
+	}
+	for i := f.pending[len(f.pending)-1].index; take(i+1, i); i++ {
+		f.pending = append(f.pending, f.promise(i+1))
 	}
 }
 

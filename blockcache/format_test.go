@@ -51,7 +51,7 @@ func TestEveryFormatOpens(t *testing.T) {
 			for range 2 {
 				cache, err := blockcache.Open(blockcache.Config{Dir: filepath.Dir(home), Size: 4 * mib, Bucket: b})
 				check(t, err)
-				expect(t, cache, v, 0, c.object)
+				expect(t, cache, v, 0, c.object, true)
 				check(t, cache.Close())
 				if n := b.bytes.Load(); n != c.from {
 					t.Errorf("fetched %d bytes, where %d were missing", n, c.from)

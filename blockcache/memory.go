@@ -53,7 +53,8 @@ type memory struct {
 type class uint8
 
 const (
-	demand class = iota
+	demand     class = iota
+	wideDemand       // a miss that fills its slots if it goes to S3
 	peerFill
 	peek
 	warmUp
@@ -67,7 +68,7 @@ func (cl class) ahead() bool { return cl == speculative || cl == streaming }
 func (c *Cache) share(cl class) int64 {
 	limit := c.memory.limit + max(0, c.disk.metaLimit-c.disk.meta)/2
 	switch cl {
-	case demand:
+	case demand, wideDemand:
 		return limit
 	case peerFill, peek:
 		return limit * 7 / 8

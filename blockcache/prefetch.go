@@ -59,14 +59,14 @@ func (c *Cache) Prefetch(ctx context.Context, v s3src.Version, ranges []Range, r
 // prefetches. It yields to readers, and does not count as a use.
 func (c *Cache) Peek(ctx context.Context, v s3src.Version, buf []byte, off int64) error {
 	c.mu.Lock()
-	f := &File{cache: c, obj: c.acquire(v), class: peek}
+	o := c.acquire(v)
 	c.mu.Unlock()
-	view, err := f.Read(ctx, buf, off, Range{off, off + int64(len(buf))})
+	view, err := c.read(ctx, o, buf, off, peek)
 	view.CopyTo(buf)
 	view.Release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.release(f.obj)
+	c.release(o)
 	return err
 }
 

@@ -17,7 +17,6 @@ type File struct {
 
 	cache *Cache
 	obj   *object
-	class class // demand, or peek
 }
 
 // Open opens v for a reader, who takes it to be its key's current version.
@@ -102,12 +101,19 @@ func (v View) Release() {
 }
 
 // Read returns len(buf) bytes from off, or as many as the file has. Each part is
-// in its place in buf, or in the cache's own memory where that saves a copy. A
-// miss fetches around, which must contain the read.
-func (f *File) Read(ctx context.Context, buf []byte, off int64, around Range) (view View, err error) {
-	end := min(off+int64(len(buf)), f.obj.version.Size)
+// in its place in buf, or in the cache's own memory where that saves a copy.
+// Unless exact is set, a miss that goes to S3 fills the slots that it touches.
+func (f *File) Read(ctx context.Context, buf []byte, off int64, exact bool) (View, error) {
+	if exact {
+		return f.cache.read(ctx, f.obj, buf, off, demand)
+	}
+	return f.cache.read(ctx, f.obj, buf, off, wideDemand)
+}
+
+func (c *Cache) read(ctx context.Context, o *object, buf []byte, off int64, cl class) (view View, err error) {
+	end := min(off+int64(len(buf)), o.version.Size)
 	for at := off; at < end; {
-		part, b, err := f.readPart(ctx, buf[at-off:end-off], at, around)
+		part, b, err := c.readPart(ctx, o, buf[at-off:end-off], at, cl)
 		if err != nil {
 			view.Release()
 			return View{}, err
@@ -121,9 +127,8 @@ func (f *File) Read(ctx context.Context, buf []byte, off int64, around Range) (v
 }
 
 // readPart returns some of the bytes from off: in buf if they are on disk, or in
-// a retained block.
-func (f *File) readPart(ctx context.Context, buf []byte, off int64, around Range) ([]byte, *Block, error) {
-	c, o := f.cache, f.obj
+// a retained block. A miss fetches all that buf needs.
+func (c *Cache) readPart(ctx context.Context, o *object, buf []byte, off int64, cl class) ([]byte, *Block, error) {
 	index := off / o.blockSize
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -137,7 +142,7 @@ func (f *File) readPart(ctx context.Context, buf []byte, off int64, around Range
 				continue
 			}
 			part := b.Data[off%o.blockSize:]
-			if part = part[:min(len(part), len(buf))]; f.class == demand {
+			if part = part[:min(len(part), len(buf))]; cl != peek {
 				c.noteRead(o, off, int64(len(part)))
 			}
 			c.rest(r)
@@ -147,12 +152,12 @@ func (f *File) readPart(ctx context.Context, buf []byte, off int64, around Range
 			if !c.readSlot(s, part, off) {
 				continue
 			}
-			if f.class == demand {
+			if cl != peek {
 				c.noteRead(o, off, int64(len(part)))
 				c.count.diskBytes.Add(int64(len(part)))
 			}
 			return part, nil, nil
-		} else if c.claim(c.ctx, o, around.blocks(o.version), f.class, 2*SlotSize); !o.has(index) {
+		} else if c.claim(c.ctx, o, Range{off, off + int64(len(buf))}.blocks(o.version), cl, 2*SlotSize); !o.has(index) {
 			if err := c.awaitMemory(ctx); err != nil {
 				return nil, nil, err
 			}

@@ -65,8 +65,8 @@ func (f *FS) Read(cancel <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.Rea
 	f.mu.RUnlock()
 	ctx := newRequest(cancel, in.Pid)
 	defer ctx.end()
-	around := h.stream.Read(ctx, int64(in.Offset), int64(in.Size))
-	view, err := h.file.Read(ctx, buf[:in.Size], int64(in.Offset), around)
+	exact := h.stream.Read(ctx, int64(in.Offset), int64(in.Size))
+	view, err := h.file.Read(ctx, buf[:in.Size], int64(in.Offset), exact)
 	if err != nil {
 		return nil, f.failed("read", h.node.filePath(), err)
 	}

@@ -113,3 +113,24 @@ func TestPrefetchBearsDeletionOfTheLastFileRead(t *testing.T) {
 	harness.Run(t, "pcfs", "refresh", node.Dir)
 	node.Expect("d/a", []byte{1})
 }
+
+// The holder has only the blocks of one column, and not the rest of their slots.
+func TestPeerThatRanTheSameScanSparesS3(t *testing.T) {
+	t.Parallel()
+	const query = "SELECT bit_xor(a) FROM lineitem"
+	local, _ := wideTable(t, 8)
+	bucket, cluster := harness.NewBucket(t), harness.NewCluster(t)
+	bucket.Upload("", local)
+	holder := cluster.Mount(bucket, peerPatient...)
+	want := duckScan(t, holder.Dir, query)
+	holder.Settle()
+	node := cluster.Mount(bucket, peerPatient...)
+	peerAwaitCandidate(t, node, "lineitem/00.parquet", holder)
+	if got := duckScan(t, node.Dir, query); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	// How far the kernel reads past a chunk varies from run to run.
+	if peer, s3 := node.Var("pcfs_peer_bytes"), node.Var("pcfs_s3_bytes"); s3 > peer/10 {
+		t.Errorf("%d bytes came from the peer, and %d from S3", peer, s3)
+	}
+}

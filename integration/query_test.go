@@ -5,7 +5,6 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -157,11 +156,7 @@ func TestQueryProfileCountsReadsFromS3AndPeers(t *testing.T) {
 
 	for _, reader := range []struct{ group, kind, other string }{{"a", "Same", "Cross"}, {"b", "Cross", "Same"}} {
 		node := cluster.Mount(bucket, "--group", reader.group, "--set", "peer_race_hedge_delay_ms=60000")
-		_, err := os.ReadDir(node.Path("t"))
-		harness.Check(t, err)
-		node.Await("discovery", func() bool {
-			return strings.Contains(harness.HTTPGet(t, "http://"+node.HTTPAddr+"/api/peer_cache?op=show_all"), "brpc_port")
-		})
+		peerAwaitCandidate(t, node, "t/0.parquet", holder)
 		c := ask(node, "NumRemoteIOTotal", "0", "S3RaceWin", "0", reader.other+"CGPeerIOTotal", "0",
 			reader.kind+"CGPeerBytesRead", fmt.Sprint(got.GetBytes))
 		c.positive("NumPeerIOTotal", "PeerIOUseTimer", reader.kind+"CGPeerIOTotal", reader.kind+"CGPeerIOTime", "PeerRaceWin",

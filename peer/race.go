@@ -16,6 +16,7 @@ type fetch interface {
 	Done() <-chan struct{}
 	Hurried() <-chan struct{}
 	Deliver(*blockcache.Block, blockcache.Origin) bool
+	Widen()
 	FromS3(context.Context) error
 	Note(blockcache.EventKind, time.Duration)
 }
@@ -28,6 +29,7 @@ func (n *Node) Fetch(ctx context.Context, f *blockcache.Fetch) error {
 func (n *Node) fetch(ctx context.Context, v s3src.Version, f fetch) error {
 	s, blocks := n.settings.Get(), f.Pending()
 	if !n.asksPeers(s) || len(blocks) == 0 {
+		f.Widen()
 		return f.FromS3(ctx)
 	}
 	tablet := s3src.TabletID(v.Key)
@@ -37,6 +39,7 @@ func (n *Node) fetch(ctx context.Context, v s3src.Version, f fetch) error {
 	}
 	steps := n.plan(s, stripeOf(v, blocks[0]), known.order)
 	if len(steps) == 0 {
+		f.Widen()
 		return f.FromS3(ctx)
 	}
 	r := &race{n: n, s: s, f: f, version: v, tablet: tablet, news: known.news, steps: steps, blocks: len(blocks), walked: make(chan struct{})}
@@ -95,6 +98,9 @@ func (r *race) run(ctx context.Context) error {
 	}()
 
 	hedged := r.awaitS3Turn(racing)
+	if closed(r.walked) {
+		r.f.Widen()
+	}
 	s3Began := time.Now()
 	err := r.f.FromS3(s3Ctx)
 	if hedged {

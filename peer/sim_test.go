@@ -443,6 +443,8 @@ func (f *simFetch) Deliver(b *blockcache.Block, from blockcache.Origin) bool {
 	return true
 }
 
+func (f *simFetch) Widen() {} // its objects have one block in each slot
+
 func (f *simFetch) FromS3(ctx context.Context) error {
 	blocks := f.Pending()
 	if len(blocks) == 0 {

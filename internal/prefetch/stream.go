@@ -70,14 +70,15 @@ func (s *Stream) Close() {
 	}
 }
 
-// Read is called before a read is served. It returns what a miss should fetch.
-func (s *Stream) Read(ctx context.Context, off, n int64) blockcache.Range {
+// Read is called before a read is served. It reports whether what lies around the
+// read is known to be of no interest.
+func (s *Stream) Read(ctx context.Context, off, n int64) (exact bool) {
 	v := s.version
 	end := min(off+n, v.Size)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, adjoins := s.extend(off, end)
-	limit, exact := v.Size, false
+	limit := v.Size
 	if r.start == 0 && !s.columnar {
 		if s.head = r.end; s.head == v.Size {
 			s.planner.noteTaken(v, v.Size, false)
@@ -91,11 +92,7 @@ func (s *Stream) Read(ctx context.Context, off, n int64) blockcache.Range {
 		}
 	}
 	s.readAhead(r, limit)
-	read := blockcache.Range{Start: off, End: end}
-	if exact {
-		return read
-	}
-	return read.Slots()
+	return exact
 }
 
 // readAhead moves a run's window on, but not past limit.
@@ -159,8 +156,7 @@ func (s *Stream) suspectParquet(ctx context.Context) {
 }
 
 // readColumns returns how far a sequential window may go: to the end of the
-// column chunk, since the next one may be of no interest. exact is set if
-// what lies around the read is known to be of none.
+// column chunk, since the next one may be of no interest.
 func (s *Stream) readColumns(ctx context.Context, off, end int64, adjoins bool) (limit int64, exact bool) {
 	p := s.planner
 	if s.layout == nil {
