@@ -34,7 +34,7 @@ linters:
         # of our own packages that a layer may import.
         leaves:
           list-mode: lax
-          files: ["${base-path}/s3src/**", "${base-path}/internal/control/**", "${base-path}/internal/door/**", "${base-path}/internal/footer/**", "${base-path}/internal/metrics/**", "${base-path}/internal/s3model/**", "${base-path}/internal/settings/**", "${base-path}/internal/tpch/**", "!$test"]
+          files: ["${base-path}/s3src/**", "${base-path}/internal/control/**", "${base-path}/internal/door/**", "${base-path}/internal/footer/**", "${base-path}/internal/metrics/**", "${base-path}/internal/s3model/**", "${base-path}/internal/settings/**", "${base-path}/internal/threads/**", "${base-path}/internal/tpch/**", "!$test"]
           deny: &ours [{pkg: pcfs/, desc: imports run one way; see .golangci.yml}]
         http:
           list-mode: lax

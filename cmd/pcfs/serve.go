@@ -12,6 +12,7 @@ import (
 
 	"pcfs/internal/httpd"
 	"pcfs/internal/settings"
+	"pcfs/internal/threads"
 	"pcfs/query"
 	"pcfs/query/server"
 )
@@ -80,6 +81,7 @@ func newServeCommand() *cobra.Command {
 				ports = append(ports, "metrics: "+addr)
 			}
 			daemon.ready(ports)
+			go threads.Shed(cmd.Context())
 			<-cmd.Context().Done()
 			return s.Close()
 		},

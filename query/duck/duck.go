@@ -93,6 +93,9 @@ func (db *DB) configure(ctx context.Context, cfg Config) error {
 	statements := []string{
 		"SET temp_directory = " + catalog.QuoteText(db.spill),
 		"SET allocator_background_threads = true", // or freed memory stays resident
+		// It keeps an entry for each path ever read, and every load brings new paths.
+		// The kernel caches the bytes.
+		"SET enable_external_file_cache = false",
 	}
 	if cfg.MemoryLimit > 0 {
 		statements = append(statements, fmt.Sprintf("SET memory_limit = '%dB'", cfg.MemoryLimit))
