@@ -1,4 +1,4 @@
-// Package footer knows a Parquet file by its name, and parses a footer that may be corrupt.
+// Package footer knows a Parquet file by its name, and finds and parses a footer that may be corrupt.
 package footer
 
 import (

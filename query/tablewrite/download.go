@@ -5,7 +5,6 @@ package tablewrite
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -100,17 +99,13 @@ func (d download) copy(ctx context.Context, e extent) error {
 
 // footer copies the end of a Parquet file, and parses it.
 func (d download) footer(ctx context.Context) (*footers.FileMetaData, extent, error) {
-	var trailer [8]byte // the footer's length, and the magic
 	fetched := extent{d.version.Size - 64<<10, d.version.Size}
 	if err := d.copy(ctx, fetched); err != nil {
 		return nil, fetched, err
 	}
-	if _, err := d.file.ReadAt(trailer[:], fetched.end-8); err != nil {
+	start, length, err := footer.Locate(d.file, d.version.Size)
+	if err != nil {
 		return nil, fetched, err
-	}
-	start := fetched.end - 8 - int64(binary.LittleEndian.Uint32(trailer[:]))
-	if start < 0 || string(trailer[4:]) != "PAR1" {
-		return nil, fetched, errors.New("the file has no Parquet footer")
 	}
 	if start < fetched.start {
 		if err := d.copy(ctx, extent{start, fetched.start}); err != nil {
@@ -118,7 +113,7 @@ func (d download) footer(ctx context.Context) (*footers.FileMetaData, extent, er
 		}
 		fetched.start = start
 	}
-	data := make([]byte, fetched.end-8-start)
+	data := make([]byte, length)
 	if _, err := d.file.ReadAt(data, start); err != nil {
 		return nil, fetched, err
 	}

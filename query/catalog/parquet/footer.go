@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	magic          = "PAR1"
-	encryptedMagic = "PARE"
 	maxFooterBytes = 256 << 20
 	cacheBytes     = 64 << 20
 )
@@ -164,35 +162,17 @@ var errTruncated = errors.New("the Parquet file has no footer: it is truncated, 
 
 // readFooter reads a file that must be Parquet if claimed, or if it begins so.
 func readFooter(r *io.SectionReader, claimed bool) (*Footer, error) {
-	var head [4]byte
-	var tail [8]byte
-	if r.Size() >= int64(len(head)+len(tail)) {
-		if _, err := r.ReadAt(tail[:], r.Size()-int64(len(tail))); err != nil {
-			return nil, err
-		}
-	}
-	if string(tail[4:]) == encryptedMagic && claimed {
-		return nil, errors.New("the file is encrypted, and pcfs does not read encrypted Parquet")
-	}
-	length := int64(binary.LittleEndian.Uint32(tail[:]))
-	if string(tail[4:]) != magic || length > r.Size()-int64(len(head)+len(tail)) {
-		if _, err := r.ReadAt(head[:], 0); err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-		switch {
-		case string(head[:]) == magic, claimed && r.Size() < int64(len(head)):
-			return nil, errTruncated
-		case claimed, string(head[:]) == encryptedMagic:
-			return nil, errors.New("the file is not plain Parquet; replace or remove it")
-		default:
-			return &Footer{}, nil
-		}
+	start, length, err := footer.Locate(r, r.Size())
+	if errors.Is(err, footer.ErrMissing) || errors.Is(err, footer.ErrEncrypted) && !claimed {
+		return withoutFooter(r, claimed)
+	} else if err != nil {
+		return nil, err
 	}
 	if length > maxFooterBytes {
 		return nil, fmt.Errorf("the footer has %d bytes, and the limit is %d", length, maxFooterBytes)
 	}
 	data := make([]byte, length)
-	if _, err := r.ReadAt(data, r.Size()-int64(len(tail))-length); err != nil {
+	if _, err := r.ReadAt(data, start); err != nil {
 		return nil, err
 	}
 	f, err := parseFooter(data)
@@ -200,6 +180,22 @@ func readFooter(r *io.SectionReader, claimed bool) (*Footer, error) {
 		return nil, fmt.Errorf("cannot read the Parquet footer: %w", err)
 	}
 	return f, nil
+}
+
+// withoutFooter tells a broken Parquet file from a file of another kind.
+func withoutFooter(r *io.SectionReader, claimed bool) (*Footer, error) {
+	var head [len(footer.Magic)]byte
+	if _, err := r.ReadAt(head[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	switch {
+	case string(head[:]) == footer.Magic, claimed && r.Size() < int64(len(head)):
+		return nil, errTruncated
+	case claimed, string(head[:]) == footer.EncryptedMagic:
+		return nil, errors.New("the file is not plain Parquet; replace or remove it")
+	default:
+		return &Footer{}, nil
+	}
 }
 
 func parseFooter(data []byte) (f *Footer, err error) {
