@@ -105,6 +105,7 @@ func (s *soak) step(faults []fault, t trouble, lasts time.Duration) {
 func (n *node) takeDown(end func()) (heal func()) {
 	endExcuse := n.excuses.grant()
 	n.pid.Store(0)
+	n.notePeak()
 	end()
 	return func() {
 		n.start()

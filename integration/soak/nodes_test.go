@@ -34,6 +34,7 @@ type node struct {
 	gate    sync.RWMutex // whoever has a file of it open shares this
 	excuses excuses
 	pid     atomic.Int64
+	peak    int64 // the most memory that any of its runs has had resident
 }
 
 // steady is the node that is never restarted, so that a leak in it adds up.
@@ -72,6 +73,8 @@ func (s *soak) startNodes() {
 }
 
 func (n *node) start() { n.pid.Store(int64(n.Start().PID())) }
+
+func (n *node) notePeak() { n.peak = max(n.peak, n.PeakMemory()) }
 
 func (s *soak) dumpServers() {
 	s.tables.sidecar.Signal(syscall.SIGQUIT)

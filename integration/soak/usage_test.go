@@ -69,9 +69,11 @@ func (s *soak) usageOf(process, addr string, onHost func(func() error) error) us
 
 // wantFlat compares the end with the most that the first half of the run held.
 func (s *soak) wantFlat(samples []sample) {
-	peak := s.steady().PeakMemory()
-	if s.Logf("%s peaked at %d MiB", s.steady().name, peak/harness.MiB); peak > memoryLimit && !harness.Racing() {
-		s.Errorf("that is over its limit of %d MiB", memoryLimit/harness.MiB)
+	for _, n := range s.nodes {
+		n.notePeak()
+		if s.Logf("%s peaked at %d MiB", n.name, n.peak/harness.MiB); n.peak > memoryLimit && !harness.Racing() {
+			s.Errorf("that is over its limit of %d MiB", memoryLimit/harness.MiB)
+		}
 	}
 	for i, end := range samples[len(samples)-1] {
 		var early usage
