@@ -47,10 +47,25 @@ func (s *scalar) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func readRequest(body io.Reader) (req queryRequest, err error) {
-	data, err := io.ReadAll(body)
-	if err != nil {
-		return req, err
+// commas counts those of a JSON text that are outside its strings.
+func commas(data []byte) (n int) {
+	for i, quoted := 0, false; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			n++
+		}
+	}
+	return n
+}
+
+func parseRequest(data []byte) (req queryRequest, err error) {
+	// Decoded, a value of two bytes takes 32.
+	if len(data) > 2*dialect.MaxTokens && commas(data) > dialect.MaxTokens {
+		return req, fmt.Errorf("there are more than %d parameters and settings", dialect.MaxTokens)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
@@ -63,18 +78,36 @@ func readRequest(body io.Reader) (req queryRequest, err error) {
 	return req, nil
 }
 
-func (s *Server) postQuery(w http.ResponseWriter, r *http.Request) {
-	req, err := readRequest(r.Body)
+func refuseRequest(w http.ResponseWriter, err error) {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		httpd.Fail(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than %d MiB", httpd.MaxBodyBytes>>20))
-		return
-	} else if err != nil {
+	} else {
 		httpd.Fail(w, http.StatusBadRequest, fmt.Sprintf(`send {"sql": "SELECT ...", "params": [...], "settings": {...}}: %v`, err))
+	}
+}
+
+func (s *Server) postQuery(w http.ResponseWriter, r *http.Request) {
+	data, err := io.ReadAll(r.Body)
+	if err != nil {
+		refuseRequest(w, err)
 		return
 	}
 	// The port's limit on reading a request would otherwise cancel a long query.
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Time{})
+	if len(data) > LargeRequestBytes {
+		select {
+		case s.large <- struct{}{}:
+			defer func() { <-s.large }()
+		case <-r.Context().Done():
+			return
+		}
+	}
+	req, err := parseRequest(data)
+	if err != nil {
+		refuseRequest(w, err)
+		return
+	}
 	ctx, cancel := context.WithCancelCause(s.ctx)
 	defer cancel(nil)
 	hangUp := func() { cancel(errGone) }

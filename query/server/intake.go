@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// The limits on what all MySQL clients together have sent and not had answered.
+// The limits on what all clients together have sent and not had answered.
 // Without them each connection could hold a statement of the largest size, and
 // many times that in tokens.
 const (
 	LargeRequestBytes = 256 << 10
-	MaxLargeRequests  = 16          // the rest of another one stays unread until one ends
+	MaxLargeRequests  = 16          // another waits until one ends; over MySQL, with its rest unread
 	largeReadTimeout  = time.Minute // so that a stalled sender gives up its place
 )
 

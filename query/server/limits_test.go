@@ -5,8 +5,10 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -199,7 +201,16 @@ func TestLargeRequestsTakeTurns(t *testing.T) {
 		check(t, err)
 	}
 	eventually(t, "every place to be taken", func() bool { return len(s.large) == MaxLargeRequests })
-	waiting := make(chan error, 1)
+	waiting := make(chan error, 2)
+	go func() {
+		resp, err := http.Post(s.HTTP().URL()+"/api/query", "", strings.NewReader(`{"sql": "SELECT 3"}`+padding))
+		if err == nil {
+			if resp.Body.Close(); resp.StatusCode != http.StatusOK {
+				err = errors.New(resp.Status)
+			}
+		}
+		waiting <- err
+	}()
 	go func() {
 		_, err := c.try("SELECT 2" + padding)
 		waiting <- err
@@ -209,6 +220,7 @@ func TestLargeRequestsTakeTurns(t *testing.T) {
 		t.Fatal("one large statement too many was read")
 	}
 	stalled.Close()
+	check(t, <-waiting)
 	check(t, <-waiting)
 }
 

@@ -13,6 +13,10 @@ import (
 // MaxTokens bounds one statement, and with it the memory that bridging takes.
 const MaxTokens = 500_000
 
+// A token can take 32 times the memory of its text. So the tokens of a longer
+// text than this are counted first, and none is kept if they are past a limit.
+const countFirstBytes = 16 << 10
+
 // A Mode holds the parts of sql_mode that change how text is read.
 type Mode struct {
 	ANSIQuotes         bool // "x" is a name, not a string
@@ -46,33 +50,18 @@ type Statement struct {
 // another. Statements are read one at a time because one may change the mode.
 func Next(sql string, mode Mode) (stmt Statement, rest string, err error) {
 	l := lexer{src: sql, mode: mode}
-	stmt = Statement{source: sql, mode: mode, Tokens: make([]Token, 0, min(len(sql)/4+1, 1024))}
-	if err := l.skipSeparators(); err != nil {
-		return stmt, "", err
+	stmt = Statement{source: sql, mode: mode}
+	room := min(len(sql)/4+1, 1024)
+	if len(sql) > countFirstBytes {
+		counter := l
+		room = 0
+		if err := counter.statement(func(Token) { room++ }); err != nil {
+			return stmt, "", err
+		}
 	}
-	for {
-		before := l.pos
-		if err := l.skipSpace(); err != nil {
-			return stmt, "", err
-		}
-		if l.pos == len(sql) || sql[l.pos] == ';' {
-			break
-		}
-		if len(stmt.Tokens) == MaxTokens {
-			return stmt, "", Errorf("the statement has more than %d tokens; shorten it", MaxTokens)
-		}
-		start := l.pos
-		t, err := l.token()
-		if err != nil {
-			return stmt, "", err
-		}
-		t.spaced, t.start, t.end = start > before, int32(start), int32(l.pos)
-		if t.Is("SQL_NO_CACHE") && l.last.Is("SELECT") {
-			l.hint("SET_VAR(enable_query_cache = false)")
-			continue
-		}
-		l.last = t
-		stmt.Tokens = append(stmt.Tokens, t)
+	stmt.Tokens = make([]Token, 0, room)
+	if err := l.statement(func(t Token) { stmt.Tokens = append(stmt.Tokens, t) }); err != nil {
+		return stmt, "", err
 	}
 	stmt.Hints = l.hints
 	end := l.pos
@@ -80,6 +69,43 @@ func Next(sql string, mode Mode) (stmt Statement, rest string, err error) {
 		return stmt, "", err
 	}
 	return stmt, sql[end:], nil
+}
+
+// statement gives each token of the next statement to take.
+func (l *lexer) statement(take func(Token)) error {
+	if err := l.skipSeparators(); err != nil {
+		return err
+	}
+	for count, depth := 0, 0; ; {
+		before := l.pos
+		if err := l.skipSpace(); err != nil || l.pos == len(l.src) || l.src[l.pos] == ';' {
+			return err
+		}
+		if count == MaxTokens {
+			return Errorf("the statement has more than %d tokens; shorten it", MaxTokens)
+		}
+		start := l.pos
+		switch l.src[start] {
+		case '(', '[', '{':
+			if depth++; depth > MaxDepth {
+				return errTooDeep()
+			}
+		case ')', ']', '}':
+			depth--
+		}
+		t, err := l.token()
+		if err != nil {
+			return err
+		}
+		t.spaced, t.start, t.end = start > before, int32(start), int32(l.pos)
+		if t.Is("SQL_NO_CACHE") && l.last.Is("SELECT") {
+			l.hint("SET_VAR(enable_query_cache = false)")
+			continue
+		}
+		l.last = t
+		count++
+		take(t)
+	}
 }
 
 // String returns the statement as it was written.
