@@ -16,7 +16,9 @@ const (
 	// for: two of the mount's largest requests.
 	spill = 2*256<<10 + pageSize
 	// confident is the length of run past which a window grows faster than the run.
-	confident = 8 << 20
+	confident = 5 << 20
+	// long is how far into a run its bytes become a stream, which the cache keeps out of the page cache.
+	long = 32 << 20
 	// A window is kept in many requests, since each has a limited rate.
 	requestsInWindow = 6
 )
@@ -104,7 +106,7 @@ func (s *Stream) readAhead(r *run, limit int64) {
 	// Until then the waste is at most what was read.
 	window := max(length, slotSize)
 	if length > confident {
-		window = min(4*length, s.planner.reach())
+		window = min(8*length, s.planner.reach())
 	}
 	// Windows end on whole requests, so that each advance adds a full one.
 	request := int64(slotSize)
@@ -115,7 +117,7 @@ func (s *Stream) readAhead(r *run, limit int64) {
 	if from < to {
 		r.fetched = to
 		priority := blockcache.Soon
-		if length > 2*confident {
+		if from-r.start > long {
 			priority = blockcache.Stream
 		}
 		s.planner.cache.Prefetch(s.ctx, s.version, between(from, to), request, priority)
