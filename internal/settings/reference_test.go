@@ -21,7 +21,7 @@ Settings carry Apache Doris's names. Each source below overrides the ones above 
 | Source | Example | Lasts |
 |---|---|---|
 | '--config FILE' | 'peer_race_hedge_delay_ms = 30', one to a line; '#' starts a comment | for the run |
-| Persisted values | '/api/update_config?peer_race_hedge_delay_ms=30&persist=true' | until changed |
+| Persisted values | 'curl -X POST "http://127.0.0.1:8040/api/update_config?peer_race_hedge_delay_ms=30&persist=true"' | until changed |
 | '--set' | '--set peer_race_hedge_delay_ms=30', repeatable | for the run |
 | The HTTP port | 'curl -X POST "http://127.0.0.1:8040/api/update_config?peer_race_hedge_delay_ms=30"' | for the run |
 | SQL | 'SET enable_query_cache = false', or 'SET GLOBAL' for later connections | for the connection, or the run |
