@@ -248,8 +248,8 @@ func TestMountRefusesFloodsUnderItsMemoryLimit(t *testing.T) {
 	f.refuses("peer, a long hello", peer.endless("\x16\x03\x01\x40\x00\x01\xff\xff\xff", "\x00"))
 	f.refuses("gossip, a long message", gossip.endless("\xf4\x04pcfs\x0a\x01\x30\x00\x00", "\x00"))
 
-	f.refuses("control, an endless header", control.endless(postHead("/v1/list", "Padding: "), "x"))
-	f.refuses("control, deep JSON", control.post("/v1/list", strings.Repeat("[", 60_000), "max depth"))
+	f.crowd("control connections", control, 1024)
+	f.http("control", control, "/v1/list")
 
 	harness.HTTPGet(t, "http://"+node.HTTPAddr+"/healthz")
 	node.Expect("t/a.bin", data)

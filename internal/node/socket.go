@@ -15,15 +15,15 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"pcfs/internal/control"
+	"pcfs/internal/door"
 )
 
 // The limits of the control socket.
 const (
-	maxControlConns = 1024
-	maxControlBody  = 64 << 20 // some 300,000 files in one lease
+	maxControlConns    = 1024
+	controlConnsPerSec = 10_000
+	maxControlBody     = 64 << 20 // some 300,000 files in one lease
 )
 
 // A socket is the control socket. Its address and token outlast a restart, so
@@ -100,18 +100,22 @@ func (s *socket) open(dir, tokenFile string) error {
 	if err != nil {
 		return err
 	}
-	s.listener = netutil.LimitListener(callerListener{ln, s.allowOther}, maxControlConns)
+	s.listener = door.New(maxControlConns, controlConnsPerSec).Guard(callerListener{ln, s.allowOther})
 	return os.Chmod(s.path, mode)
 }
 
 func (s *socket) serve(api http.Handler) {
-	s.server.Handler = http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !byOwner(r.Context()) && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(s.token)) != 1 {
 			http.Error(w, "this user cannot reach the mount", http.StatusForbidden)
 			return
 		}
+		if r.ContentLength < 0 || r.ContentLength > maxControlBody { // before any of it is held
+			http.Error(w, fmt.Sprintf("a request must declare a length of at most %d MiB", maxControlBody>>20), http.StatusRequestEntityTooLarge)
+			return
+		}
 		api.ServeHTTP(w, r)
-	}), maxControlBody)
+	})
 	go func() { _ = s.server.Serve(s.listener) }() // it ends with close
 }
 
