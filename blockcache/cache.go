@@ -68,6 +68,8 @@ type Cache struct {
 	// unlinking holds it alone, so a late punch cannot hit a newer write.
 	// It is taken before mu.
 	diskMu sync.RWMutex
+	// saveMu keeps an older record from overtaking a newer one. It is taken between those two.
+	saveMu sync.Mutex
 
 	// mu guards everything below, and every object, file, slot, resident and
 	// Fetch. No I/O is done under it.

@@ -7,10 +7,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"pcfs/blockcache"
 	"pcfs/s3src"
@@ -136,6 +140,59 @@ func TestParquetBlocksAreFetchedOnceAndKeptApart(t *testing.T) {
 	}
 }
 
+func TestScanOfATableLeavesItsHotColumn(t *testing.T) {
+	const block = 128 << 10
+	b := &bucket{objects: map[s3src.Version][]byte{}}
+	table, other := b.put("table.parquet", 32*mib), b.put("other.parquet", 4*mib)
+	cfg := blockcache.Config{Dir: t.TempDir(), Size: 16 * mib, BlockMemory: 16 * mib, Bucket: b}
+	c, err := blockcache.Open(cfg)
+	check(t, err)
+	read := func(v s3src.Version, first, step int64) {
+		f := c.Open(v) // so that the reads are of one open
+		defer f.Close()
+		for off := first; off < v.Size; off += step {
+			expect(t, c, v, off, b.objects[v][off:][:block], true)
+			for c.Stats().Unwritten > 0 {
+				runtime.Gosched()
+			}
+		}
+	}
+	hotSet := func() (fetched int64) {
+		before := b.bytes.Load()
+		read(other, 0, block)
+		read(table, 3*block, mib)
+		return b.bytes.Load() - before
+	}
+	hotSet()
+	hotSet()
+	read(table, 0, block)
+	used := c.Stats().Used
+	check(t, c.Close())
+	if onDisk := diskUse(t, cfg.Dir); onDisk < used || onDisk > used+block {
+		t.Errorf("the cache counts %d bytes, and its files take %d", used, onDisk)
+	}
+	c, err = blockcache.Open(cfg)
+	check(t, err)
+	defer c.Close()
+	if after := c.Stats().Used; after != used {
+		t.Errorf("the cache counted %d bytes, and %d after a restart", used, after)
+	}
+	if n := hotSet(); n > 0 {
+		t.Errorf("%d bytes of the hot set were fetched again", n)
+	}
+}
+
+func diskUse(t *testing.T, dir string) (n int64) {
+	paths, err := filepath.Glob(dir + "/pcfs-cache/blocks/*")
+	check(t, err)
+	for _, path := range paths {
+		var st unix.Stat_t
+		check(t, unix.Stat(path, &st))
+		n += st.Blocks * 512
+	}
+	return n
+}
+
 func TestCacheOutlivesItsDirectory(t *testing.T) {
 	b := &bucket{objects: map[s3src.Version][]byte{}}
 	version := func(i int) s3src.Version {
@@ -170,11 +227,11 @@ func TestAdmitCountsIndexAndFreesReplacedPins(t *testing.T) {
 	check(t, err)
 	other, next := old, old
 	other.Key, next.ETag = "b", "2"
-	if c.Admit([]s3src.Version{other}, other.Size) == nil {
+	if c.Admit([]blockcache.Selection{{Version: other}}) == nil {
 		t.Error("admitted a file that the pin leaves no room for")
 	}
-	check(t, c.Admit([]s3src.Version{next}, next.Size))
-	if c.Admit(make([]s3src.Version, 20), 20) == nil {
+	check(t, c.Admit([]blockcache.Selection{{Version: next}}))
+	if c.Admit(make([]blockcache.Selection, 20)) == nil {
 		t.Error("admitted more files than the index holds")
 	}
 }

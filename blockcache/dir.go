@@ -197,9 +197,15 @@ func transfer(op func(int, [][]byte, int64) (int, error), fd int, bufs [][]byte,
 	return nil
 }
 
-func (d *directory) punch(id uint64, index int64) error {
-	return d.with(id, unix.O_WRONLY, func(fd int) error {
-		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, index*SlotSize, SlotSize)
+func (d *directory) punch(id uint64, index int64, which chunks) error {
+	return d.with(id, unix.O_WRONLY, func(fd int) (err error) {
+		for off := index * SlotSize; off < (index+1)*SlotSize && err == nil; off += chunkSize {
+			if n := which.runFrom(off); n > 0 {
+				err = unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, off, n)
+				off += n
+			}
+		}
+		return err
 	})
 }
 

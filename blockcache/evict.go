@@ -15,7 +15,7 @@ func (c *Cache) evict(need int64, spareMain bool) bool {
 	spare := c.dir.spare()
 
 	c.mu.Lock()
-	var holes []*slot
+	var holes []hole
 	freed, short := int64(0), max(c.disk.used+need-c.disk.limit, need-spare)
 	if short > 0 {
 		short += slack
@@ -26,9 +26,18 @@ func (c *Cache) evict(need int64, spareMain bool) bool {
 	}
 	c.disk.unpark()
 	for freed < short || c.disk.meta >= metaGoal {
-		s := c.disk.victim(spareMain)
+		s, only := c.disk.victim(spareMain)
 		if s == nil {
 			break
+		}
+		if only != 0 {
+			before := s.diskCost()
+			s.hold(s.held &^ only)
+			c.disk.resize(s, s.room&^only)
+			s.heat.read, s.heat.once = s.heat.read&^only, s.heat.once&^only
+			freed += before - s.diskCost()
+			holes = append(holes, hole{s, only})
+			continue
 		}
 		if f := s.file; f.exposed || len(f.slots) == 1 {
 			freed += f.diskCost()
@@ -40,7 +49,7 @@ func (c *Cache) evict(need int64, spareMain bool) bool {
 		c.disk.dequeue(s)
 		delete(s.file.slots, s.index)
 		c.disk.used -= s.diskCost() // no writer can take the room before the punch
-		holes = append(holes, s)
+		holes = append(holes, hole{s, s.all()})
 	}
 	c.mu.Unlock()
 
@@ -60,18 +69,30 @@ func (f *file) diskCost() (n int64) {
 	return n
 }
 
+type hole struct {
+	slot   *slot
+	chunks chunks
+}
+
 // punch needs diskMu. Bytes go before their records, as they came after them.
-func (c *Cache) punch(holes []*slot) {
-	keys := make([][]byte, len(holes))
-	for i, s := range holes {
-		keys[i] = slotKey(s.file.id, s.index)
-		if err := c.dir.punch(s.file.id, s.index); err != nil {
+func (c *Cache) punch(holes []hole) {
+	var emptied [][]byte
+	var shrunk []*slot
+	for _, h := range holes {
+		s := h.slot
+		if err := c.dir.punch(s.file.id, s.index, h.chunks); err != nil {
 			c.mu.Lock()
 			c.dropFile(s.file)
 			c.mu.Unlock()
 		}
+		if h.chunks == s.all() {
+			emptied = append(emptied, slotKey(s.file.id, s.index))
+		} else {
+			shrunk = append(shrunk, s)
+		}
 	}
-	c.index.delete(keys)
+	_ = c.save(shrunk, nil) // a record without its bytes fails its checksum
+	c.index.delete(emptied)
 }
 
 // unlinkGarbage needs diskMu.
@@ -136,7 +157,7 @@ func (c *Cache) maintain() {
 	}
 }
 
-// tidy keeps the disk's floor free when others fill it, and records heat and pins.
+// tidy keeps the disk's floor free when others fill it, and records heat.
 func (c *Cache) tidy() {
 	if c.dir.spare() < 0 {
 		c.evict(0, false)

@@ -18,18 +18,22 @@ const (
 
 // heat is what readers have done with a slot, or with a block not yet in one.
 type heat struct {
-	read  chunks // at least once
+	read  chunks // since the last hit
+	once  chunks // read at some time
+	twice chunks
 	ahead chunks // of blocks that were prefetched, and not yet read
 	hits  uint8  // reads of bytes that had been read before
 }
 
 func (h *heat) add(other heat) {
-	*h = heat{h.read | other.read, h.ahead | other.ahead, max(h.hits, other.hits)}
+	*h = heat{h.read | other.read, h.once | other.once, h.twice | other.twice, h.ahead | other.ahead, max(h.hits, other.hits)}
 }
 
 // note records a read and reports whether it was the first hit. Reading a slot
 // piece by piece is one use, not many.
 func (h *heat) note(read chunks) bool {
+	h.twice |= h.once & read
+	h.once |= read
 	if h.read&read == 0 {
 		h.read |= read
 		return false
@@ -38,21 +42,27 @@ func (h *heat) note(read chunks) bool {
 	return h.hits == 1
 }
 
+// favour makes chunks as hot as can be.
+func (h *heat) favour(c chunks) { h.add(heat{once: c, twice: c, hits: maxHits}) }
+
 // policy accounts for the disk and chooses what leaves it, by S3-FIFO. A new
 // slot waits in probation and moves to main only if it is read again, so a
 // scan of any size displaces at most probation's share. A slot that returns
 // soon after its eviction skips probation, so a new working set gets in.
+//
+// A hot slot that gains blocks returns to probation, and leaves those that were
+// not read again behind. Otherwise a scan would reach main through a hot column.
 type policy struct {
-	limit, used        int64 // used counts dropped files until they are unlinked
-	metaLimit, meta    int64
-	slots, files       int64
-	probation, main    queue
-	seq, savedSeq      uint64
-	ghosts             *simplelru.LRU[ghost, struct{}]
-	parked, pinned     map[*file]struct{}
-	dirtyFiles, filled map[*file]struct{}
-	dirtySlots         map[*slot]struct{}
-	unread             []unreadSlot // prefetched blocks, oldest first
+	limit, used     int64 // used counts dropped files until they are unlinked
+	metaLimit, meta int64
+	slots, files    int64
+	probation, main queue
+	seq, savedSeq   uint64
+	ghosts          *simplelru.LRU[ghost, struct{}]
+	parked, pinned  map[*file]struct{}
+	filled          map[*file]struct{}
+	dirtySlots      map[*slot]struct{}
+	unread          []unreadSlot // prefetched blocks, oldest first
 }
 
 type queue struct {
@@ -76,7 +86,7 @@ func newPolicy(limit, metaLimit int64) policy {
 	return policy{
 		limit: limit, metaLimit: metaLimit, ghosts: ghosts,
 		parked: map[*file]struct{}{}, pinned: map[*file]struct{}{},
-		dirtyFiles: map[*file]struct{}{}, filled: map[*file]struct{}{}, dirtySlots: map[*slot]struct{}{},
+		filled: map[*file]struct{}{}, dirtySlots: map[*slot]struct{}{},
 	}
 }
 
@@ -106,12 +116,10 @@ func (p *policy) removeFile(f *file) {
 	}
 	p.files--
 	p.meta -= fileCost(f.obj.version)
-	for _, set := range []map[*file]struct{}{p.parked, p.pinned, p.dirtyFiles, p.filled} {
+	for _, set := range []map[*file]struct{}{p.parked, p.pinned, p.filled} {
 		delete(set, f)
 	}
 }
-
-func (p *policy) pin(f *file) { p.pinned[f], p.dirtyFiles[f] = struct{}{}, struct{}{} }
 
 // admit gives a new slot its room.
 func (p *policy) admit(s *slot, hot bool) {
@@ -128,16 +136,24 @@ func (p *policy) admit(s *slot, hot bool) {
 
 // grow gives an admitted slot room for more chunks.
 func (p *policy) grow(s *slot, more chunks) {
-	cost := diskCost((more &^ s.room).bytes(s.size()))
-	s.room |= more
-	if p.used += cost; s.place != nil {
-		s.queue.bytes += cost
+	if s.queue == &p.main && s.heat.hits > 0 && !s.room.covers(more) {
+		p.lift(s)
+		p.push(&p.probation, s)
+	}
+	p.resize(s, s.room|more)
+}
+
+func (p *policy) resize(s *slot, room chunks) {
+	before := s.diskCost()
+	s.room = room
+	if p.used += s.diskCost() - before; s.place != nil {
+		s.queue.bytes += s.diskCost() - before
 	}
 }
 
 func (p *policy) noteWritten(s *slot, written chunks, warmed bool) {
 	if warmed {
-		s.heat.hits = maxHits
+		s.heat.favour(written)
 	}
 	if s.heat.ahead&written != 0 {
 		p.unread = append(p.unread, unreadSlot{s, written, time.Now()})
@@ -183,16 +199,20 @@ func (p *policy) touchFile(f *file, onlyReader bool) {
 	f.touched = now
 	whole := f.complete()
 	for _, s := range f.slots {
-		hot := s.heat.hits > 0 || s.queue == &p.main
-		if (whole || hot) && s.heat.note(s.held&^s.heat.ahead) {
+		read := s.held &^ s.heat.ahead
+		if !whole && s.heat.twice != 0 {
+			read = s.heat.twice
+		}
+		if (whole || s.heat.hits > 0 || s.queue == &p.main) && s.heat.note(read) {
 			p.markDirty(s)
 		}
 	}
 }
 
-// victim returns the next slot to evict, or nil if none may go. With
-// spareMain it takes from main only once probation is empty.
-func (p *policy) victim(spareMain bool) *slot {
+// victim returns the next slot to evict, or nil if none may go. If only some of
+// its chunks are to go, it returns those too. With spareMain it takes from main
+// only once probation is empty.
+func (p *policy) victim(spareMain bool) (_ *slot, only chunks) {
 	for {
 		q := &p.main
 		held := p.probation.bytes + p.main.bytes
@@ -200,7 +220,7 @@ func (p *policy) victim(spareMain bool) *slot {
 			q = &p.probation
 		}
 		if q.slots.Len() == 0 {
-			return nil
+			return nil, 0
 		}
 		s := q.slots.Front().Value.(*slot)
 		switch {
@@ -213,14 +233,28 @@ func (p *policy) victim(spareMain bool) *slot {
 			}
 			p.lift(s)
 			p.push(&p.main, s)
+			if cold := s.cold(); q == &p.probation && cold != 0 && cold != s.room && !s.file.exposed {
+				return s, cold
+			}
 		default:
 			if q == &p.probation && s.heat.read != 0 {
 				p.ghosts.Resize(int(max(1, p.slots)))
 				p.ghosts.Add(ghostOf(s), struct{}{})
 			}
-			return s
+			return s, 0
 		}
 	}
+}
+
+// cold returns the room of the blocks of which nothing was read twice.
+func (s *slot) cold() chunks {
+	o, cold := s.file.obj, s.room
+	for _, i := range s.blocks() {
+		if block := o.chunksOf(i); s.heat.twice&block != 0 {
+			cold &^= block
+		}
+	}
+	return cold
 }
 
 // unpark queues again the blocks of files that are no longer pinned or open.

@@ -188,7 +188,7 @@ func (c *Cache) join(ctx context.Context, r *resident) (*Block, error) {
 }
 
 // readSlot drops mu to read and check bytes of s, from an offset of the object.
-// On failure the slot holds nothing.
+// On failure the slot no longer holds them.
 func (c *Cache) readSlot(s *slot, part []byte, off int64) bool {
 	return c.readSlotFrom(c.dir.withKept, s, part, off)
 }
@@ -199,7 +199,7 @@ func (c *Cache) readSlotFrom(with func(id uint64, op func(fd int) error) error, 
 	err := with(s.file.id, func(fd int) error { return readChecked(fd, off, part, sums, end) })
 	c.mu.Lock()
 	if err != nil {
-		c.spoil(s, err)
+		c.spoil(s, chunksFrom(off-off%chunkSize, off%chunkSize+int64(len(part))), err)
 	}
 	return err == nil
 }
@@ -216,14 +216,15 @@ func (c *Cache) noteRead(o *object, off, n int64) {
 	} else {
 		return
 	}
-	for i := first; h.ahead != 0 && i <= last; i++ {
-		if block := o.chunksOf(i); h.ahead&block != 0 {
+	for i := first; i <= last; i++ {
+		block := o.chunksOf(i)
+		if h.ahead&block != 0 {
 			h.ahead &^= block
 			c.count.prefetchUsed.Add(o.blockLen(i))
 		}
-	}
-	if h.read == 0 {
-		o.unproven = true
+		if h.once&block == 0 {
+			o.unproven = true
+		}
 	}
 	if h.note(chunksFrom(off, n)) && s != nil {
 		c.disk.markDirty(s)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -82,7 +83,10 @@ func parseSlotRecord(f *file, index int64, body []byte) *slot {
 		return nil
 	}
 	s.seq, s.sums = be.Uint64(body), bytes.Clone(body[9:end])
-	s.heat = heat{hits: min(body[8], maxHits), read: s.room & -s.room} // its first chunk stands for what was read
+	// Which chunks were read is not recorded. The first stands for the latest read.
+	if s.heat = (heat{hits: min(body[8], maxHits), read: s.room & -s.room, once: s.room}); s.heat.hits > 0 {
+		s.heat.twice = s.room
+	}
 	return s
 }
 
@@ -176,24 +180,33 @@ func (c *Cache) removeOrphans() {
 	}
 }
 
-// saveDirty records which blocks became hot and which files were pinned.
+// save records slots and files as they now are. It needs diskMu, and not mu.
+func (c *Cache) save(slots []*slot, files []*file) error {
+	c.saveMu.Lock()
+	defer c.saveMu.Unlock()
+	c.mu.Lock()
+	var records []record
+	for _, s := range slots {
+		records = append(records, slotRecord(s))
+	}
+	for _, f := range files {
+		records = append(records, fileRecord(f))
+	}
+	c.mu.Unlock()
+	return c.index.put(records)
+}
+
+// saveDirty records which slots became hot.
 func (c *Cache) saveDirty() {
 	c.diskMu.RLock()
 	defer c.diskMu.RUnlock()
 	c.mu.Lock()
-	var records []record
-	for s := range c.disk.dirtySlots {
-		records = append(records, slotRecord(s))
-	}
-	for f := range c.disk.dirtyFiles {
-		records = append(records, fileRecord(f))
-	}
+	slots := slices.Collect(maps.Keys(c.disk.dirtySlots))
 	clear(c.disk.dirtySlots)
-	clear(c.disk.dirtyFiles)
-	busy := c.disk.seq != c.disk.savedSeq || len(records) > 0
+	busy := c.disk.seq != c.disk.savedSeq || len(slots) > 0
 	c.disk.savedSeq = c.disk.seq
 	c.mu.Unlock()
-	if err := c.index.put(records); err != nil {
+	if err := c.save(slots, nil); err != nil {
 		c.warn("cannot update the cache's index", err)
 	}
 	if busy {

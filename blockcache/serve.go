@@ -113,15 +113,9 @@ func (c *Cache) Holds(tablet int64) bool {
 	return len(c.tablets[tablet]) > 0
 }
 
-// Held names cached blocks of one version.
-type Held struct {
-	Version s3src.Version
-	Blocks  []int64
-}
-
 // Hot returns the cached blocks of a tablet, less those that were fetched ahead
 // and never read. The most recently used file comes first.
-func (c *Cache) Hot(tablet int64) []Held {
+func (c *Cache) Hot(tablet int64) []Selection {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var files []*file
@@ -131,18 +125,18 @@ func (c *Cache) Hot(tablet int64) []Held {
 		}
 	}
 	slices.SortFunc(files, func(a, b *file) int { return b.usedAt.Compare(a.usedAt) })
-	var hot []Held
+	var hot []Selection
 	for _, f := range files {
 		var blocks []int64
-		for i, s := range f.slots {
-			for _, block := range (Range{i * SlotSize, (i + 1) * SlotSize}).blocks(f.obj.version) {
+		for _, s := range f.slots {
+			for _, block := range s.blocks() {
 				if (s.held &^ s.heat.ahead).covers(f.obj.chunksOf(block)) {
 					blocks = append(blocks, block)
 				}
 			}
 		}
 		if slices.Sort(blocks); len(blocks) > 0 {
-			hot = append(hot, Held{f.obj.version, blocks})
+			hot = append(hot, Selection{f.obj.version, blocks})
 		}
 	}
 	return hot

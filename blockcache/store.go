@@ -33,7 +33,7 @@ type slot struct {
 	index int64
 	room  chunks    // which may take space on the disk
 	held  chunks    // those of room that can be read: written, and not found damaged
-	sums  checksums // of room, and zero elsewhere; replaced, never edited
+	sums  checksums // right for room; replaced, never edited
 	heat  heat
 	seq   uint64 // its place in its queue, for the index
 	queue *queue
@@ -41,6 +41,10 @@ type slot struct {
 }
 
 func (s *slot) size() int64 { return min(SlotSize, s.file.obj.version.Size-s.index*SlotSize) }
+
+func (s *slot) blocks() []int64 {
+	return Range{s.index * SlotSize, (s.index + 1) * SlotSize}.blocks(s.file.obj.version)
+}
 
 func (s *slot) all() chunks { return chunksFrom(0, s.size()) }
 
@@ -99,10 +103,10 @@ func (c *Cache) unlist(f *file) {
 	}
 }
 
-// spoil handles a failed read of s. The slot keeps its room, to be written
+// spoil handles a failed read of some chunks of s. The slot keeps its room, to be written
 // again in place: writing the right bytes cannot hurt a mapping.
-func (c *Cache) spoil(s *slot, cause error) {
-	if s.file.dropped || s.held == 0 {
+func (c *Cache) spoil(s *slot, read chunks, cause error) {
+	if s.file.dropped || !s.held.covers(read) {
 		return // evicted under the reader
 	}
 	c.count.corrupt.Add(1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -20,9 +21,8 @@ func (c *Cache) Warm(ctx context.Context, v s3src.Version, blocks []int64, pinUn
 	o := c.acquire(v)
 	defer c.release(o)
 	if pinUntil.After(o.pinnedUntil) {
-		o.pinnedUntil = pinUntil
-		if o.file != nil {
-			c.disk.pin(o.file)
+		if err := c.pin(o, pinUntil); err != nil {
+			return 0, fmt.Errorf("pin %s: %w", v, err)
 		}
 	}
 	c.checkFile(o.file)
@@ -36,26 +36,71 @@ func (c *Cache) Warm(ctx context.Context, v s3src.Version, blocks []int64, pinUn
 			return 0, err
 		}
 		s := o.slot(i)
-		s.heat.hits, s.heat.ahead = maxHits, s.heat.ahead&^o.chunksOf(i)
+		s.heat.ahead &^= o.chunksOf(i)
+		s.heat.favour(o.chunksOf(i))
 		c.disk.markDirty(s)
 	}
 	return fetched, nil
 }
 
-// Admit takes versions to be their keys' current ones, and says why the cache
-// could not hold so many bytes of them at once.
-func (c *Cache) Admit(versions []s3src.Version, bytes int64) error {
-	for _, v := range versions {
-		c.Supersede(v)
+// pin drops mu to record the pin, so that it outlasts a kill.
+func (c *Cache) pin(o *object, until time.Time) error {
+	o.pinnedUntil = until
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	c.diskMu.RLock()
+	defer c.diskMu.RUnlock()
+	c.mu.Lock()
+	var files []*file // a file that is made later gets the pin with its first record
+	if o.file != nil {
+		c.disk.pinned[o.file], files = struct{}{}, append(files, o.file)
+	}
+	c.mu.Unlock()
+	return c.save(nil, files)
+}
+
+// A Selection names blocks of one version, in order: all of them if Blocks is nil.
+type Selection struct {
+	Version s3src.Version
+	Blocks  []int64
+}
+
+// Bytes returns their length.
+func (s Selection) Bytes() (n int64) {
+	if s.Blocks == nil {
+		return s.Version.Size
+	}
+	for _, i := range s.Blocks {
+		n += BlockLen(s.Version, i)
+	}
+	return n
+}
+
+// indexCost is the memory that knowing of them takes.
+func (s Selection) indexCost() int64 {
+	v := s.Version
+	slots := ceilDiv(v.Size, SlotSize)
+	if s.Blocks != nil {
+		perSlot := SlotSize / BlockSize(v)
+		slots = int64(len(slices.CompactFunc(slices.Clone(s.Blocks), func(a, b int64) bool { return a/perSlot == b/perSlot })))
+	}
+	return fileCost(v) + slots*slotCost(min(v.Size, SlotSize))
+}
+
+// Admit takes the versions to be their keys' current ones, and says why the cache
+// could not hold all that is selected at once.
+func (c *Cache) Admit(all []Selection) error {
+	var bytes, meta int64
+	for _, s := range all {
+		c.Supersede(s.Version)
+		bytes, meta = bytes+s.Bytes(), meta+s.indexCost()
 	}
 	c.collect()
 	pinned, spare := c.Stats().Pinned, c.dir.spare()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	meta := bytes / SlotSize * slotCost(SlotSize)
-	for _, v := range versions {
-		meta += fileCost(v) + slotCost(v.Size%SlotSize)
-		if o := c.find(v); o != nil && o.file != nil && o.file.pinned() {
+	for _, s := range all {
+		if o := c.find(s.Version); o != nil && o.file != nil && o.file.pinned() {
 			pinned -= o.file.bytes
 		}
 	}
@@ -68,7 +113,7 @@ func (c *Cache) Admit(versions []s3src.Version, bytes int64) error {
 		return fmt.Errorf("these files hold %s, and the cache's disk has room for %s; warm fewer, or free some of the disk",
 			size(bytes), size(c.disk.used+spare-pinned))
 	case meta > c.disk.metaLimit:
-		return fmt.Errorf("the cache cannot index these %d files; warm fewer, or raise --memory-limit", len(versions))
+		return fmt.Errorf("the cache cannot index these %d files; warm fewer, or raise --memory-limit", len(all))
 	}
 	return nil
 }
@@ -126,6 +171,7 @@ func (c *Cache) Evict(match func(key string) bool) (files, bytes int64) {
 			victims = append(victims, o)
 			for _, r := range o.resident {
 				if r.state == unwritten {
+					r.fetch.writeArrived() // or it would wait for the rest of its slot
 					writing = append(writing, r)
 				}
 			}

@@ -106,12 +106,12 @@ func (c *Cache) writeIfRoom(b batch, data [][]byte, need int64) (written bool, e
 	if s == nil {
 		return false, nil
 	}
-	f, recorded := s.file, s.room
+	f := s.file
 	// Until a block is readable, no writer can know that the file and its record exist.
 	first := f.bytes == 0
-	records := []record{slotRecord(s)}
+	var files []*file
 	if first {
-		records = append(records, fileRecord(f))
+		files = append(files, f)
 	}
 	// A long stream's reader has these bytes in the kernel's pages already, and
 	// a second copy there would cost a fifth of the fill's time.
@@ -120,7 +120,7 @@ func (c *Cache) writeIfRoom(b batch, data [][]byte, need int64) (written bool, e
 	// The record goes first, so the index accounts for the bytes on disk
 	// whenever the process dies. A record without its bytes fails its checksum.
 	c.mu.Unlock()
-	err = c.index.put(records)
+	err = c.save([]*slot{s}, files)
 	began := time.Now()
 	if err == nil {
 		err = c.dir.write(f.id, b.start(), data, first, direct)
@@ -141,9 +141,6 @@ func (c *Cache) writeIfRoom(b batch, data [][]byte, need int64) (written bool, e
 		c.peers.Gained(f.obj.tablet)
 	}
 	if !f.dropped {
-		if s.room != recorded {
-			c.disk.markDirty(s) // ours may have overtaken another writer's fuller record
-		}
 		s.hold(s.held | b.chunks())
 		s.heat.ahead, f.usedAt = s.heat.ahead&^b.chunks(), time.Now()
 		for _, r := range b {

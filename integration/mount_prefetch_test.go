@@ -82,6 +82,26 @@ func TestPrefetchFollowsFilesAndStopsWithTheirReader(t *testing.T) {
 	}
 }
 
+func TestPrefetchPassesOverFilesUnlikeThoseRead(t *testing.T) {
+	t.Parallel()
+	const runs = 12
+	objects := objectSet{}
+	for i := range runs {
+		objects[fmt.Sprintf("runs/%02d/a.json", i)] = harness.Bytes(i, 500)
+		objects[fmt.Sprintf("runs/%02d/b.bin", i)] = harness.Bytes(i, 600)
+		objects[fmt.Sprintf("runs/%02d/c.json", i)] = harness.Bytes(i, harness.MiB)
+	}
+	mock := mockObjects(t, harness.Quirks{}, objects)
+	node := harness.Mount(t, mock.Bucket)
+	harness.Run(t, "find", node.Dir)
+	for i := range runs {
+		node.Expect(fmt.Sprintf("runs/%02d/a.json", i), harness.Bytes(i, 500))
+	}
+	if got := mock.Idle().GetBytes; got != runs*500 {
+		t.Errorf("fetched %d bytes, where %d were read", got, runs*500)
+	}
+}
+
 func TestWalkListsSmallTreeInOnePage(t *testing.T) {
 	t.Parallel()
 	objects := objectSet{}

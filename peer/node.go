@@ -42,7 +42,7 @@ const (
 type Cache interface {
 	Serve(ctx context.Context, v s3src.Version, blocks []int64, fill bool, send func(*blockcache.Block) error) error
 	Holds(tablet int64) bool
-	Hot(tablet int64) []blockcache.Held
+	Hot(tablet int64) []blockcache.Selection
 	S3Rate() int64
 }
 

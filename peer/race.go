@@ -201,6 +201,9 @@ func (r *race) walk(ctx context.Context) {
 
 	misses, onlyFill := 0, false
 	for _, next := range r.steps {
+		if next.fill {
+			r.f.Widen() // it is a read of S3, by another node
+		}
 		blocks := r.f.Pending()
 		if len(blocks) == 0 || ctx.Err() != nil {
 			return

@@ -327,12 +327,12 @@ func (c *simCache) Serve(ctx context.Context, v s3src.Version, blocks []int64, f
 
 func (c *simCache) Holds(tablet int64) bool { return len(c.Hot(tablet)) > 0 }
 
-func (c *simCache) Hot(tablet int64) (hot []blockcache.Held) {
+func (c *simCache) Hot(tablet int64) (hot []blockcache.Selection) {
 	c.heldMu.Lock()
 	defer c.heldMu.Unlock()
 	for v, blocks := range c.held {
 		if s3src.TabletID(v.Key) == tablet {
-			held := blockcache.Held{Version: v}
+			held := blockcache.Selection{Version: v}
 			for i := range blocks {
 				held.Blocks = append(held.Blocks, i)
 			}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"pcfs/blockcache"
+	"pcfs/s3src"
 	"pcfs/internal/settings"
 )
 
@@ -142,9 +143,10 @@ func FuzzRequests(f *testing.F) {
 		if m.decode(mem.BufferSlice{mem.SliceBuffer(data)}) != nil || m.body.check("bucket", "in/") != nil {
 			return
 		}
-		v, blocks := m.body.Version, m.body.Blocks
-		if v.Bucket != "bucket" || !strings.HasPrefix(path.Clean(v.Key), "in/") || len(blocks) > blockcache.StripeSize/(128<<10) ||
-			slices.Min(blocks) < 0 || slices.Max(blocks) > (v.Size-1)/blockSize {
+		v, blocks := s3src.Version(m.body.Version), m.body.Blocks
+		size := blockcache.BlockSize(v)
+		if v.Bucket != "bucket" || !strings.HasPrefix(path.Clean(v.Key), "in/") || int64(len(blocks))*size > blockcache.StripeSize ||
+			slices.Min(blocks) < 0 || slices.Max(blocks) > (v.Size-1)/size {
 			t.Fatalf("admitted %+v", m.body)
 		}
 	})

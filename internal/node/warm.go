@@ -16,25 +16,6 @@ import (
 
 const warmRequests = 32 // at a time
 
-type warmJob struct {
-	version s3src.Version
-	blocks  []int64 // nil for all
-}
-
-func (j warmJob) bytes() int64 {
-	if j.blocks == nil {
-		return j.version.Size
-	}
-	return bytesOf(j.version, j.blocks)
-}
-
-func bytesOf(v s3src.Version, blocks []int64) (n int64) {
-	for _, i := range blocks {
-		n += blockcache.BlockLen(v, i)
-	}
-	return n
-}
-
 func (n *Node) warm(ctx context.Context, req control.WarmRequest, send func(control.WarmProgress)) error {
 	if (req.Pin > 0 || req.From != "") && !byOwner(ctx) {
 		return errNotOwner
@@ -44,11 +25,10 @@ func (n *Node) warm(ctx context.Context, req control.WarmRequest, send func(cont
 		return err
 	}
 	p := control.WarmProgress{Files: int64(len(jobs))}
-	versions := make([]s3src.Version, len(jobs))
-	for i, j := range jobs {
-		p.Total, versions[i] = p.Total+j.bytes(), j.version
+	for _, j := range jobs {
+		p.Total += j.Bytes()
 	}
-	if err := n.cache.Admit(versions, p.Total); err != nil {
+	if err := n.cache.Admit(jobs); err != nil {
 		return err
 	}
 	var pinUntil time.Time
@@ -75,7 +55,7 @@ func (n *Node) warm(ctx context.Context, req control.WarmRequest, send func(cont
 }
 
 // warmJobs lists afresh, so that what has just been written is warmed.
-func (n *Node) warmJobs(ctx context.Context, req control.WarmRequest) (jobs []warmJob, err error) {
+func (n *Node) warmJobs(ctx context.Context, req control.WarmRequest) (jobs []blockcache.Selection, err error) {
 	now := time.Now()
 	seen, tablets := map[s3src.Version]bool{}, map[int64]bool{}
 	for _, path := range req.Paths {
@@ -86,7 +66,7 @@ func (n *Node) warmJobs(ctx context.Context, req control.WarmRequest) (jobs []wa
 		for _, v := range found.Files {
 			if !seen[v] {
 				seen[v], tablets[s3src.TabletID(v.Key)] = true, true
-				jobs = append(jobs, warmJob{version: v})
+				jobs = append(jobs, blockcache.Selection{Version: v})
 			}
 		}
 	}
@@ -95,28 +75,28 @@ func (n *Node) warmJobs(ctx context.Context, req control.WarmRequest) (jobs []wa
 	}
 	hot, err := n.peers.WarmFrom(ctx, req.From, slices.Collect(maps.Keys(tablets)))
 	for i := range jobs {
-		jobs[i].blocks = hot[jobs[i].version]
+		jobs[i].Blocks = hot[jobs[i].Version]
 	}
-	return slices.DeleteFunc(jobs, func(j warmJob) bool { return len(j.blocks) == 0 }), err
+	return slices.DeleteFunc(jobs, func(j blockcache.Selection) bool { return len(j.Blocks) == 0 }), err
 }
 
-func (n *Node) runWarm(ctx context.Context, jobs []warmJob, pinUntil time.Time, fetched, skipped *atomic.Int64) error {
+func (n *Node) runWarm(ctx context.Context, jobs []blockcache.Selection, pinUntil time.Time, fetched, skipped *atomic.Int64) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(warmRequests)
 	for _, j := range jobs {
-		if j.blocks == nil {
-			j.blocks = blockcache.Span(0, blockcache.BlockCount(j.version))
+		if j.Blocks == nil {
+			j.Blocks = blockcache.Span(0, blockcache.BlockCount(j.Version))
 		}
-		for run := range slices.Chunk(j.blocks, int(blockcache.StripeSize/blockcache.BlockSize(j.version))) {
+		for run := range slices.Chunk(j.Blocks, int(blockcache.StripeSize/blockcache.BlockSize(j.Version))) {
 			if err := ctx.Err(); err != nil {
 				_ = g.Wait() // its first error is the context's cause
 				return context.Cause(ctx)
 			}
 			g.Go(func() error {
-				got, err := n.cache.Warm(ctx, j.version, run, pinUntil)
+				got, err := n.cache.Warm(ctx, j.Version, run, pinUntil)
 				if err == nil {
 					fetched.Add(got)
-					skipped.Add(bytesOf(j.version, run) - got)
+					skipped.Add(blockcache.Selection{Version: j.Version, Blocks: run}.Bytes() - got)
 				}
 				return err
 			})

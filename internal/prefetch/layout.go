@@ -3,7 +3,7 @@ package prefetch
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
+	"errors"
 	"slices"
 	"strings"
 
@@ -64,26 +64,35 @@ func (p *Planner) layoutOf(ctx context.Context, v s3src.Version) *layout {
 }
 
 func (p *Planner) readLayout(ctx context.Context, v s3src.Version) (*layout, error) {
-	var tail [8]byte
-	if v.Size < 12 {
+	file := peeker{ctx, p.cache, v}
+	start, length, err := footer.Locate(file, v.Size)
+	if errors.Is(err, footer.ErrMissing) || errors.Is(err, footer.ErrEncrypted) || length > maxFooter {
 		return &layout{}, nil
-	}
-	if err := p.cache.Peek(ctx, v, tail[:], v.Size-8); err != nil {
+	} else if err != nil {
 		return nil, err
-	}
-	length := int64(binary.LittleEndian.Uint32(tail[:]))
-	if string(tail[4:]) != "PAR1" || length > min(maxFooter, v.Size-12) {
-		return &layout{}, nil
 	}
 	if err := p.parsing.Acquire(ctx, length); err != nil {
 		return nil, err
 	}
 	defer p.parsing.Release(length)
-	data, start := make([]byte, length), v.Size-8-length
-	if err := p.cache.Peek(ctx, v, data, start); err != nil {
+	data := make([]byte, length)
+	if _, err := file.ReadAt(data, start); err != nil {
 		return nil, err
 	}
 	return parseLayout(data, start), nil
+}
+
+type peeker struct {
+	ctx     context.Context
+	cache   Cache
+	version s3src.Version
+}
+
+func (p peeker) ReadAt(buf []byte, off int64) (int, error) {
+	if err := p.cache.Peek(p.ctx, p.version, buf, off); err != nil {
+		return 0, err
+	}
+	return len(buf), nil
 }
 
 func parseLayout(data []byte, start int64) *layout {

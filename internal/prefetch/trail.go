@@ -12,8 +12,11 @@ import (
 	"pcfs/s3src"
 )
 
-// maxSkip is how many files a reader may pass over and still be in order.
-const maxSkip = 4
+const (
+	// maxSkip is how many files a reader may pass over and still be in order.
+	maxSkip  = 4
+	maxKinds = 64
+)
 
 // A trail follows a program that reads one file after another, each from its start.
 type trail struct {
@@ -22,15 +25,30 @@ type trail struct {
 	streak int                    // opens in order
 	taken  int64                  // how much of each file is read
 	ahead  map[s3src.Version]bool // fetched, and not yet opened
+
+	// Files unlike those opened are passed over: a reader of settings does not want the models beside them.
+	kinds   map[string]bool
+	largest int64
 }
 
 func newTrail(first s3src.Version) trail {
-	t := trail{pattern: newPattern(), last: first, ahead: map[s3src.Version]bool{}}
+	t := trail{pattern: newPattern(), ahead: map[s3src.Version]bool{}, kinds: map[string]bool{}}
+	t.opened(first)
 	if !footer.Named(first.Key) {
 		t.taken = slotSize // what any open fetches
 	}
 	return t
 }
+
+func (t *trail) opened(v s3src.Version) {
+	delete(t.ahead, v)
+	if t.last, t.largest = v, max(t.largest, v.Size); len(t.kinds) < maxKinds {
+		t.kinds[kindOf(v)] = true
+	}
+}
+
+// kindOf returns the extension, less a number such as that of log.2.
+func kindOf(v s3src.Version) string { return strings.TrimRight(path.Ext(v.Key), "0123456789-_") }
 
 // advance notes an open, and reports whether it is a reason to fetch.
 func (t *trail) advance(v s3src.Version, cached, inOrder bool) bool {
@@ -40,8 +58,7 @@ func (t *trail) advance(v s3src.Version, cached, inOrder bool) bool {
 		t.streak /= 2 // parallel readers are only roughly in order
 	}
 	wanted := t.ahead[v] || !cached
-	delete(t.ahead, v)
-	t.last = v
+	t.opened(v)
 	return wanted && t.streak > 0 && t.taken > 0
 }
 
@@ -53,6 +70,9 @@ func (p *Planner) fetchTrail(t *trail, next []s3src.Version) {
 	// Large files earn less: one that is not wanted costs more.
 	bytes := min(p.reach(), int64(t.streak+1)*16*slotSize)
 	for i, v := range append([]s3src.Version{t.last}, next...) {
+		if i > 0 && (!t.kinds[kindOf(v)] || min(v.Size, t.taken) > max(8*t.largest, slotSize/4)) {
+			continue
+		}
 		n := min(v.Size, t.taken, bytes)
 		if bytes -= n; n == 0 || t.ahead[v] {
 			continue
@@ -99,8 +119,7 @@ func (p *Planner) openInTree(v s3src.Version, cached bool) {
 		return
 	}
 	if path.Dir(v.Key) == path.Dir(t.last.Key) {
-		t.last = v
-		delete(t.ahead, v)
+		t.opened(v)
 		return
 	}
 	inOrder := t.ahead[v] || slices.Contains(p.names.After(root, p.names.Path(t.last.Key), maxSkip), v)
