@@ -179,7 +179,7 @@ func (c *Cache) verify(f *file) (stamp, bool) {
 	file, s, err := c.dir.open(f.id)
 	if err == nil {
 		defer file.Close()
-		s, err = restamp(file, s)
+		s, err = restamp(file, s, v.Size)
 	}
 	// Not a kept descriptor: that may be of a file that this one has replaced.
 	stamped := func(_ uint64, op func(fd int) error) error { return op(int(file.Fd())) }
@@ -187,7 +187,7 @@ func (c *Cache) verify(f *file) (stamp, bool) {
 	defer putBuffer(buf)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if errors.Is(err, os.ErrNotExist) || err == nil && s.size > v.Size {
+	if errors.Is(err, os.ErrNotExist) {
 		c.count.corrupt.Add(1)
 		c.dropFile(f)
 	}

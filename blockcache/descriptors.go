@@ -9,8 +9,8 @@ import (
 const maxDescriptors = 64
 
 // descriptors keeps block files open between reads, since opening one costs as
-// much as a small read. They are let go ten times a second, so a file that was
-// deleted or replaced from outside is noticed, and its space freed, as soon.
+// much as a small read. They are let go at each new open of their object and ten
+// times a second, so a deletion from outside is noticed, and its space freed, as soon.
 type descriptors struct {
 	mu   sync.Mutex
 	open map[uint64]*descriptor
@@ -49,6 +49,16 @@ func (k *descriptors) release(h *descriptor) {
 	k.mu.Unlock()
 	if last {
 		_ = unix.Close(h.fd) // only read
+	}
+}
+
+func (k *descriptors) letGoOf(id uint64) {
+	k.mu.Lock()
+	h := k.open[id]
+	delete(k.open, id)
+	k.mu.Unlock()
+	if h != nil {
+		k.release(h)
 	}
 }
 

@@ -259,8 +259,14 @@ func (d *directory) open(id uint64) (*os.File, stamp, error) {
 
 // restamp moves a file's mtime into the past and returns its stamp. A later
 // write then shows even where timestamps are too coarse to tell it from ours.
-func restamp(f *os.File, s stamp) (stamp, error) {
-	if past := (unix.Timespec{Sec: 1e9}); s.mtime != past {
+// What lies past size is cut off first, since passthrough would show it.
+func restamp(f *os.File, s stamp, size int64) (stamp, error) {
+	if s.size > size {
+		if err := os.Truncate(f.Name(), size); err != nil {
+			return s, err
+		}
+	}
+	if past := (unix.Timespec{Sec: 1e9}); s.mtime != past || s.size > size {
 		if err := unix.UtimesNano(f.Name(), []unix.Timespec{{Nsec: unix.UTIME_OMIT}, past}); err != nil {
 			return s, err
 		}

@@ -22,17 +22,19 @@ type File struct {
 // Open opens v for a reader, who takes it to be its key's current version.
 func (c *Cache) Open(v s3src.Version) *File {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	o := c.acquire(v)
 	c.supersede(v)
-	f := &File{cache: c, obj: o, KeepPages: true}
-	if o.opens++; o.file == nil {
+	f, disk := &File{cache: c, obj: o, KeepPages: true}, o.file
+	if o.opens++; disk == nil {
+		c.mu.Unlock()
 		return f
 	}
-	if o.opens == 1 && o.unproven && !o.file.complete() {
+	if o.opens == 1 && o.unproven && !disk.complete() {
 		o.unproven, f.KeepPages = false, false
 	}
-	c.disk.touchFile(o.file, o.opens == 1)
+	c.disk.touchFile(disk, o.opens == 1)
+	c.mu.Unlock()
+	c.dir.kept.letGoOf(disk.id)
 	return f
 }
 

@@ -32,7 +32,7 @@ type version struct {
 
 func (s *soak) putObjects() {
 	for i := range 24 {
-		o := &object{key: fmt.Sprintf("_files/%d/%d.dat", i%4, i/4)}
+		o := &object{key: fmt.Sprintf("_files/%d/%d.%s", i%4, i/4, []string{"dat", "parquet"}[i/2%2])} // for both sizes of block
 		s.overwrite(o, s.rand)
 		s.objects = append(s.objects, o)
 	}
