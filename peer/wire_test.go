@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"pcfs/blockcache"
-	"pcfs/s3src"
 	"pcfs/internal/settings"
+	"pcfs/s3src"
 )
 
 type rawMessage []byte
