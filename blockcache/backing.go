@@ -179,6 +179,10 @@ func (c *Cache) verify(f *file) (stamp, bool) {
 	file, s, err := c.dir.open(f.id)
 	if err == nil {
 		defer file.Close()
+		if s.size > v.Size {
+			c.count.corrupt.Add(1)
+			c.warn("a cache file is too long and will be cut", errors.New(file.Name()))
+		}
 		s, err = restamp(file, s, v.Size)
 	}
 	// Not a kept descriptor: that may be of a file that this one has replaced.

@@ -190,7 +190,7 @@ func (c *Cache) join(ctx context.Context, r *resident) (*Block, error) {
 }
 
 // readSlot drops mu to read and check bytes of s, from an offset of the object.
-// On failure the slot no longer holds them.
+// On failure the caller looks again.
 func (c *Cache) readSlot(s *slot, part []byte, off int64) bool {
 	return c.readSlotFrom(c.dir.withKept, s, part, off)
 }
@@ -200,7 +200,8 @@ func (c *Cache) readSlotFrom(with func(id uint64, op func(fd int) error) error, 
 	c.mu.Unlock()
 	err := with(s.file.id, func(fd int) error { return readChecked(fd, off, part, sums, end) })
 	c.mu.Lock()
-	if err != nil {
+	// Each write replaces the checksums, and may have filled a hole that we read.
+	if err != nil && &s.sums[0] == &sums[0] {
 		c.spoil(s, chunksFrom(off-off%chunkSize, off%chunkSize+int64(len(part))), err)
 	}
 	return err == nil

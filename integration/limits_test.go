@@ -250,6 +250,7 @@ func TestMountRefusesFloodsUnderItsMemoryLimit(t *testing.T) {
 
 	f.crowd("control connections", control, 1024)
 	f.http("control", control, "/v1/list")
+	f.refuses("control, a wide lease", control.post("/v1/lease", `{"files":[`+strings.Repeat("{},", 1<<20)+"{}]}", "--memory-limit"))
 
 	harness.HTTPGet(t, "http://"+node.HTTPAddr+"/healthz")
 	node.Expect("t/a.bin", data)

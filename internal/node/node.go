@@ -158,7 +158,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.startStatusPage()
-	n.socket.serve(n.controlAPI())
+	n.socket.serve(n.controlAPI(), n.share(40))
 	n.http.SetHealth(func() error { return nil })
 	return nil
 }

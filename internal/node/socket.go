@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"pcfs/internal/control"
 	"pcfs/internal/door"
 )
@@ -23,7 +25,7 @@ import (
 const (
 	maxControlConns    = 1024
 	controlConnsPerSec = 10_000
-	maxControlBody     = 64 << 20 // some 300,000 files in one lease
+	maxControlBody     = 64 << 20
 )
 
 // A socket is the control socket. Its address and token outlast a restart, so
@@ -104,7 +106,9 @@ func (s *socket) open(dir, tokenFile string) error {
 	return os.Chmod(s.path, mode)
 }
 
-func (s *socket) serve(api http.Handler) {
+// serve lets the running requests take so much memory together.
+func (s *socket) serve(api http.Handler, memory int64) {
+	budget := semaphore.NewWeighted(memory)
 	s.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !byOwner(r.Context()) && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(s.token)) != 1 {
 			http.Error(w, "this user cannot reach the mount", http.StatusForbidden)
@@ -114,7 +118,10 @@ func (s *socket) serve(api http.Handler) {
 			http.Error(w, fmt.Sprintf("a request must declare a length of at most %d MiB", maxControlBody>>20), http.StatusRequestEntityTooLarge)
 			return
 		}
-		api.ServeHTTP(w, r)
+		body, charged := &chargedBody{ReadCloser: r.Body, budget: budget}, *r
+		defer body.refund()
+		charged.Body = body
+		api.ServeHTTP(w, &charged)
 	})
 	go func() { _ = s.server.Serve(s.listener) }() // it ends with close
 }

@@ -86,6 +86,9 @@ func refuseRequest(w http.ResponseWriter, err error) {
 	}
 }
 
+// largeRequestWait bounds a wait that comes before the request, and so its timeout, is parsed.
+const largeRequestWait = time.Minute
+
 func (s *Server) postQuery(w http.ResponseWriter, r *http.Request) {
 	data, err := io.ReadAll(r.Body)
 	if err != nil {
@@ -99,6 +102,9 @@ func (s *Server) postQuery(w http.ResponseWriter, r *http.Request) {
 		select {
 		case s.large <- struct{}{}:
 			defer func() { <-s.large }()
+		case <-time.After(largeRequestWait):
+			httpd.Fail(w, http.StatusServiceUnavailable, fmt.Sprintf("%d requests of over %d KiB are running; try again", MaxLargeRequests, LargeRequestBytes>>10))
+			return
 		case <-r.Context().Done():
 			return
 		}
