@@ -98,6 +98,7 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 		// Ranges carry no checksum of S3's; the ETag, range and length are checked instead.
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.HTTPClient = briefErrors{o.HTTPClient, cfg.Patience / 6}
 		o.Logger = logging.Nop{}
 		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) {
 			r.MaxAttempts = 3 + int(cfg.Patience/maxBackoff)
@@ -111,6 +112,22 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// briefErrors cuts off the body of an error that stalls. The SDK would wait for
+// it without limit, though the status alone says what to do next.
+type briefErrors struct {
+	s3.HTTPClient
+	wait time.Duration
+}
+
+func (c briefErrors) Do(req *http.Request) (*http.Response, error) {
+	resp, err := c.HTTPClient.Do(req)
+	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
+		body := resp.Body
+		time.AfterFunc(c.wait, func() { _ = body.Close() }) // it has usually been closed already
+	}
+	return resp, err
 }
 
 func loadConfig(ctx context.Context, cfg Config) (aws.Config, error) {

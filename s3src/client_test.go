@@ -120,6 +120,24 @@ func TestReadTellsWhyItFailed(t *testing.T) {
 	}
 }
 
+func TestErrorThatStallsCountsByItsStatus(t *testing.T) {
+	t.Parallel()
+	c, model, v := connect(t, 3*time.Second)
+	stalled := func(fault s3model.Hook) s3model.Hook {
+		return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			s3model.StallBody()(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fault(w, r, nil) }))
+		}
+	}
+	model.SetHook(stalled(s3model.Throttle()).Times(1))
+	if got, err := read(t, c, v, 0, 10); err != nil || !bytes.Equal(got, content[:10]) {
+		t.Errorf("read %q, %v", got, err)
+	}
+	model.SetHook(stalled(s3model.Fail(http.StatusPreconditionFailed, "PreconditionFailed")))
+	if _, err := read(t, c, v, 0, 10); !errors.Is(err, s3src.ErrChanged) {
+		t.Errorf("got %v for a replaced object", err)
+	}
+}
+
 func TestTabletID(t *testing.T) {
 	for key, want := range map[string]int64{
 		"data/10042/0200_0.dat":            10042,

@@ -109,7 +109,7 @@ func (n *Node) share(percent int64) int64 { return (n.cfg.MemoryLimit - programM
 const programMemory = 64 << 20
 
 // HeapLimit returns the soft limit for Go's runtime that keeps the process within its memory limit.
-func HeapLimit(memoryLimit int64) int64 { return (memoryLimit - programMemory) * 9 / 10 }
+func HeapLimit(memoryLimit int64) int64 { return (memoryLimit - programMemory) * 85 / 100 }
 
 func (n *Node) start(ctx context.Context) (err error) {
 	cfg := n.cfg
