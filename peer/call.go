@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -123,6 +124,10 @@ func (r *race) receive(ctx context.Context, a *attempt, blocks []int64) error {
 			continue
 		}
 		a.blocks++
+		// Before the deciding block, since its reader's query may end before this call does.
+		if !r.noted && 2*(r.won+1) >= r.blocks && slices.Contains(r.f.Pending(), b.Index) {
+			r.noteWinner(blockcache.PeerWonRace)
+		}
 		if r.f.Deliver(b, origin) {
 			r.won++
 			if closed(r.f.Done()) {

@@ -69,11 +69,13 @@ type race struct {
 	news    int64 // the tablet's, when the race began
 	steps   []step
 	blocks  int
+	racing  bool // or else S3 waits for the walk to end
 
 	stopS3  context.CancelFunc
 	current atomic.Pointer[attempt]
 	// These are the walk's until it closes walked.
 	won    int  // blocks that peers delivered first
+	noted  bool // the winner has been told to the observer
 	cutOff bool // it was cancelled during a call
 	walked chan struct{}
 }
@@ -81,7 +83,7 @@ type race struct {
 func (r *race) run(ctx context.Context) error {
 	n := r.n
 	racing := r.s.Race && n.beginRace(r.s.MaxRaces)
-	if !racing {
+	if r.racing = racing; !racing {
 		n.count.sequential.Add(1)
 	}
 	peerCtx, stopPeers := context.WithCancel(ctx)
@@ -178,7 +180,7 @@ func (r *race) countWinner() {
 	c := r.n.count
 	if r.peersWon() {
 		c.peerWins.Add(1)
-		r.f.Note(blockcache.PeerWonRace, 0)
+		r.noteWinner(blockcache.PeerWonRace)
 		return
 	}
 	if r.cutOff {
@@ -187,7 +189,14 @@ func (r *race) countWinner() {
 		c.s3WinsMissed.Add(1)
 	}
 	c.s3Wins.Add(1)
-	r.f.Note(blockcache.S3WonRace, 0)
+	r.noteWinner(blockcache.S3WonRace)
+}
+
+func (r *race) noteWinner(kind blockcache.EventKind) {
+	if r.racing && !r.noted {
+		r.noted = true
+		r.f.Note(kind, 0)
+	}
 }
 
 // walk asks the candidates in turn for the blocks that are pending.
